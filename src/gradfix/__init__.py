@@ -1,0 +1,1 @@
+"""Finds autograd mistakes in PyTorch training code and repairs them."""

@@ -1,0 +1,1 @@
+"""The pipeline: analyse, plan fixes, re-check them."""

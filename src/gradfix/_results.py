@@ -1,0 +1,127 @@
+"""What a run of gradfix gives back."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+Severity = Literal["error", "warning"]
+Safety = Literal["safe", "unsafe"]
+
+
+class GradfixError(Exception):
+    """A wrong call, or a failure whose message is meant for the user."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Place:
+    """One stop in a finding's story, in the file as it was read.
+
+    Lines and columns count from 1, columns in characters, and `end_column` is one past the end.
+    In a notebook, `cell` counts all cells from 1 and lines count within that cell.
+    """
+
+    path: str
+    line: int
+    column: int
+    end_line: int
+    end_column: int
+    cell: int | None = None
+    message: str = ""
+    excerpt: str = ""  # the text of `line`, without its line end
+
+
+@dataclass(frozen=True, kw_only=True)
+class FileChange:
+    """The bytes of one file, before and after."""
+
+    path: str  # relative to the working directory, with "/"
+    location: Path  # absolute
+    before: bytes
+    after: bytes
+
+
+@dataclass(frozen=True, kw_only=True)
+class Fix:
+    """A repair that passed the re-check.
+
+    `changes` and `diff` hold this fix alone: against the files as they were read, or, where it
+    has prerequisites, against the files with the earlier fixes made.
+    """
+
+    safety: Safety
+    description: str
+    diff: str
+    effect: str  # one sentence: whether training's numbers change, and if unsafe, why
+    changes: tuple[FileChange, ...] = ()
+    requires: tuple[str, ...] = ()  # ids of the findings whose fixes must come first
+
+
+@dataclass(frozen=True, kw_only=True)
+class Flow:
+    """Who takes part in a fault, for drawing it."""
+
+    networks: tuple[str, ...]  # in forward order
+    loss: str
+    trains: tuple[str, ...] = ()
+    broken: tuple[str, ...] = ()  # networks whose part of the graph is freed, stale or needless
+    cut_after: str | None = None  # the network behind which the fix cuts the graph
+
+
+@dataclass(frozen=True, kw_only=True)
+class Finding:
+    """One root cause."""
+
+    id: str  # stays the same when lines shift
+    code: str
+    rule: str
+    severity: Severity
+    message: str
+    place: Place
+    related: tuple[Place, ...] = ()  # the story, in the order in which it happens
+    raises: str | None = None  # the error that PyTorch will raise
+    advice: str | None = None  # what to do, where there is no fix
+    fix: Fix | None = None
+    included: bool = False  # whether the fix is part of `Result.changes`
+    flow: Flow | None = None
+
+    @property
+    def path(self) -> str:
+        return self.place.path
+
+    @property
+    def line(self) -> int:
+        return self.place.line
+
+    @property
+    def column(self) -> int:
+        return self.place.column
+
+
+@dataclass(frozen=True, kw_only=True)
+class Skipped:
+    """A file that was not analysed."""
+
+    path: str
+    reason: str
+    failure: bool = False  # an internal error, or a file that was asked for by name
+
+
+@dataclass(frozen=True, kw_only=True)
+class Note:
+    """Why gradfix held back at a place, or where a budget ran out."""
+
+    place: Place
+    message: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Result:
+    """Everything that one run found. Nothing has been written."""
+
+    findings: tuple[Finding, ...] = ()  # by path and line
+    skipped: tuple[Skipped, ...] = ()
+    changes: tuple[FileChange, ...] = ()  # all included fixes together, one entry a file
+    notes: tuple[Note, ...] = ()
+    files_checked: int = 0

@@ -1,0 +1,1 @@
+"""Carries out edits on source text. Knows nothing of autograd."""

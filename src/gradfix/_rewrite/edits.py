@@ -1,0 +1,124 @@
+"""The edits that a rule may ask for, as plain data. Every span is exactly one `ast` node's."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal
+
+from gradfix._source.span import Span
+
+Container = Literal["list", "tuple", "dict"]
+Side = Literal["before", "after"]
+
+
+@dataclass(frozen=True)
+class Detach:
+    """`x` becomes `x.detach()`, or a comprehension that detaches a container's items."""
+
+    at: Span
+    nesting: tuple[Container, ...] = ()  # outermost first
+    keep_grad: bool = False  # add `.requires_grad_()`
+
+
+@dataclass(frozen=True)
+class Suffix:
+    """`x` becomes `x` + `code`, such as `.clone()` or `()`, with parentheses where needed."""
+
+    at: Span
+    code: str
+
+
+@dataclass(frozen=True)
+class Unwrap:
+    """An expression gives way to one inside it, as `x.detach()` to `x`, followed by `suffix`."""
+
+    at: Span
+    keep: Span
+    suffix: str = ""
+
+
+@dataclass(frozen=True)
+class Replace:
+    """An expression, an assignment's target or a simple statement gives way to `code`."""
+
+    at: Span
+    code: str
+
+
+@dataclass(frozen=True)
+class DropArgument:
+    """A call loses the argument whose value is `value`, and any positional `None` left last."""
+
+    at: Span
+    value: Span
+
+
+@dataclass(frozen=True)
+class SetKeyword:
+    """A call gains `name=code`, or its keyword of that name gets this value."""
+
+    at: Span
+    name: str
+    code: str
+
+
+@dataclass(frozen=True)
+class CallModule:
+    """The call `m.forward(x)` becomes `m(x)`."""
+
+    at: Span
+
+
+@dataclass(frozen=True)
+class OutOfPlace:
+    """The statement `x += y` becomes `x = x + y`."""
+
+    at: Span
+
+
+@dataclass(frozen=True)
+class Insert:
+    """One new line of code beside the statement `at`, in its block."""
+
+    at: Span
+    side: Side
+    code: str
+
+
+@dataclass(frozen=True)
+class DetachVariable:
+    """The new statement `x = x.detach()` beside the statement `at`, in its block."""
+
+    at: Span
+    side: Side
+    target: str
+    nesting: tuple[Container, ...] = ()
+
+
+@dataclass(frozen=True)
+class Remove:
+    """A statement goes. Its comments stay."""
+
+    at: Span
+
+
+@dataclass(frozen=True)
+class Carried:
+    """A statement on its way elsewhere. A moved one takes its comments along; a copy has none."""
+
+    statement: Span
+    copy: bool
+    edits: tuple[InlineEdit, ...] = ()  # made only in the text that arrives
+
+
+@dataclass(frozen=True)
+class Relocate:
+    """Statements arrive, in this order, beside the statement `at`, in its block."""
+
+    at: Span
+    side: Side
+    statements: tuple[Carried, ...]
+
+
+InlineEdit = Detach | Suffix | Unwrap | Replace | DropArgument | SetKeyword | CallModule | OutOfPlace
+Edit = InlineEdit | Insert | DetachVariable | Remove | Relocate
