@@ -3,16 +3,22 @@
 from __future__ import annotations
 
 import ast
+from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
+from gradfix._source import encoding, parsing
+from gradfix._source.reading import UnreadableError, check_size, is_notebook, read_bytes
 from gradfix._source.span import Splice
+from gradfix._source.text import LINE_END, apply_splices, narrowed, opener_for
 
+__all__ = ["Document", "Position", "UnreadableError", "read_bytes"]
 
-class UnreadableError(Exception):
-    """Why a file cannot be analysed, worded for the user."""
+_CELL_SEPARATOR = "...\n"  # a statement, so that no comment seems to belong to the next cell
 
 
 class Position(NamedTuple):
@@ -25,28 +31,149 @@ class Position(NamedTuple):
 
 
 @dataclass(frozen=True)
+class Part:
+    """What the user wrote in a script or in one cell, and where it stands in `Document.text`."""
+
+    source: str
+    start: int = 0
+    first_line: int = 1
+    cell: int | None = None
+    masks: tuple[tuple[int, int], ...] = ()  # stretches of `source` that `text` shows otherwise
+
+    @cached_property
+    def lines(self) -> list[str]:
+        return LINE_END.split(self.source)
+
+    def admits(self, splice: Splice) -> bool:
+        start, end = splice.start - self.start, splice.end - self.start
+        if start < 0 or end > len(self.source):
+            return False
+        return not any(start < last and first < end for first, last in self.masks)
+
+
+@dataclass(frozen=True)
 class Document:
     path: Path
     data: bytes
     text: str  # what `ast` parses; line ends as in the file
+    masked: tuple[str, ...] = ()  # why each cell that does not parse is left out of `text`
+    parts: tuple[Part, ...] = ()
 
     @classmethod
     def from_bytes(cls, path: Path, data: bytes) -> Document:
-        return cls(path, data, data.decode("utf-8-sig", "replace"))
+        """Raises UnreadableError for what is neither text nor a Python notebook."""
+        check_size(len(data), notebook=is_notebook(path))
+        if is_notebook(path):
+            return _join_cells(path, data)
+        source = encoding.decode(data)
+        opener = opener_for(source)
+        return cls(path, data, opener + source, (), (Part(source, len(opener), 1 + bool(opener)),))
+
+    @cached_property
+    def lines(self) -> list[str]:
+        """The lines of `text` without their ends; `ast`'s line 1 comes first."""
+        return LINE_END.split(self.text)
 
     def parse(self) -> ast.Module:
-        try:
-            return ast.parse(self.text)
-        except SyntaxError as error:
-            raise UnreadableError(str(error)) from error
+        opened = self._parts[0].cell is None and self._parts[0].start > 0
+        tree = parsing.parse(self.text, hidden_lines=opened)
+        if opened and len(tree.body) > 1:
+            raise UnreadableError(
+                f"syntax error on line {tree.body[1].lineno - 1}: "
+                "it is indented less than the first statement"
+            )
+        return tree
 
     def position(self, line: int, column: int) -> Position:
         """Translate a place from `ast`'s way of counting."""
-        return Position(line, column + 1, None, self.text.split("\n")[line - 1])
+        index = bisect_right(self._parts, line, key=lambda part: part.first_line)
+        part = self._parts[max(index - 1, 0)]
+        row = line - part.first_line
+        last_row = len(part.lines) - (1 if part.cell is None else 2)
+        if not 0 <= row <= last_row:  # a line that only `text` has
+            row = min(max(row, 0), last_row)
+            return Position(row + 1, 1, part.cell, part.lines[row])
+        before = self.lines[line - 1].encode()[:column].decode(errors="ignore")
+        return Position(row + 1, len(before) + 1, part.cell, part.lines[row])
 
     def spliced(self, splices: Sequence[Splice]) -> Document:
-        """The document after these disjoint changes; no other byte differs."""
-        text = self.text
-        for splice in sorted(splices, reverse=True):
-            text = text[: splice.start] + splice.text + text[splice.end :]
-        return Document(self.path, text.encode(), text)
+        """The document after these disjoint changes; no other byte differs.
+
+        Insertions at one offset keep their order. Raises UnreadableError for a change that the
+        file cannot hold.
+        """
+        ordered = sorted(splices, key=lambda splice: splice[:2])
+        if any(one.end > other.start for one, other in pairwise(ordered)):
+            raise ValueError("splices overlap")
+        if not ordered:
+            return self
+        changes = self._by_part(ordered)
+        if is_notebook(self.path):
+            from gradfix._source.notebook import splice_cells
+
+            data = splice_cells(self.data, {p.cell: s for p, s in changes.items() if p.cell})
+        else:
+            part = self._parts[0]
+            data = encoding.splice_bytes(self.data, part.source, changes.get(part, []))
+        result = Document.from_bytes(self.path, data)
+        wanted = apply_splices(self.text, ordered)
+        # A cell that has been emptied leaves `text`, and takes its separator along.
+        if result.text != wanted and _code_lines(result.text) != _code_lines(wanted):
+            raise UnreadableError("the changed file would not read back as intended")
+        return result
+
+    @property
+    def _parts(self) -> tuple[Part, ...]:
+        return self.parts or (Part(self.text),)
+
+    def _by_part(self, splices: Sequence[Splice]) -> dict[Part, list[Splice]]:
+        changes: dict[Part, list[Splice]] = {}
+        for whole in splices:
+            for splice in [whole] if self._owner(whole) else narrowed(self.text, whole):
+                part = self._owner(splice)
+                if part is None:
+                    raise UnreadableError(
+                        "the change would damage a magic command or the border of a cell"
+                        if is_notebook(self.path)
+                        else "the change reaches outside the indented snippet"
+                    )
+                local = Splice(splice.start - part.start, splice.end - part.start, splice.text)
+                changes.setdefault(part, []).append(local)
+        return changes
+
+    def _owner(self, splice: Splice) -> Part | None:
+        index = bisect_right(self._parts, splice.start, key=lambda part: part.start)
+        part = self._parts[max(index - 1, 0)]
+        return part if part.admits(splice) else None
+
+
+def _code_lines(text: str) -> list[str]:
+    return [line for line in LINE_END.split(text) if line.strip() not in ("", "...")]
+
+
+def _join_cells(path: Path, data: bytes) -> Document:
+    from gradfix._source.magics import mask_magics
+    from gradfix._source.notebook import code_cells
+
+    pieces: list[str] = []
+    parts, masked = [], []
+    size, line = 0, 1
+    for cell, written in code_cells(data).items():
+        source = written + "\n"
+        check_size(size + len(source))
+        python = mask_magics(source)
+        if python is None or source.isspace():
+            continue
+        opener = opener_for(python.code)
+        try:
+            parsing.parse(opener + python.code, hidden_lines=bool(opener))
+        except UnreadableError as error:
+            masked.append(f"cell {cell}: {error}")
+            continue
+        lead = (_CELL_SEPARATOR if pieces else "") + opener
+        first_line = line + len(LINE_END.findall(lead))
+        parts.append(Part(source, size + len(lead), first_line, cell, python.masks))
+        pieces.append(lead + python.code)
+        size += len(pieces[-1])
+        line = first_line + len(LINE_END.findall(source))
+    return Document(path, data, "".join(pieces), tuple(masked), tuple(parts))
