@@ -1,0 +1,134 @@
+"""Finds the scripts and notebooks under the paths that the user gave."""
+
+from __future__ import annotations
+
+import os
+import stat
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from gradfix._results import GradfixError
+from gradfix._source.gitignore import Ignores
+from gradfix._source.reading import describe
+from gradfix._source.roots import INSTALL_FOLDERS, project_root
+
+__all__ = ["Discovery", "discover", "project_root"]
+
+_ENDINGS = (".py", ".ipynb")
+_SKIPPED_FOLDERS = INSTALL_FOLDERS | {
+    ".bzr",
+    ".direnv",
+    ".eggs",
+    ".git",
+    ".hg",
+    ".ipynb_checkpoints",
+    ".mypy_cache",
+    ".nox",
+    ".pixi",
+    ".pytest_cache",
+    ".ruff_cache",
+    ".svn",
+    ".tox",
+    ".venv",
+    "__MACOSX",
+    "__pycache__",
+    "__pypackages__",
+    "node_modules",
+}
+# By content and not by name: in reinforcement learning, `env` is the user's own code.
+_ENVIRONMENT_MARKS = frozenset({"pyvenv.cfg", "conda-meta"})
+
+
+@dataclass(frozen=True)
+class Discovery:
+    files: tuple[Path, ...]  # absolute and sorted, with symlinks resolved
+    named: frozenset[Path]  # those of `files` that were asked for by name
+    problems: tuple[tuple[Path, str], ...]
+
+
+def discover(
+    paths: Sequence[Path], excluded: Callable[[Path], bool] = lambda path: False
+) -> Discovery:
+    """`excluded` is asked about the files and folders found by walking, not those named."""
+    named, folders = set(), set()
+    for path in paths:
+        try:
+            is_folder = stat.S_ISDIR(path.stat().st_mode)
+        except OSError as error:
+            raise GradfixError(f"{path}: {describe(error)}") from error
+        (folders if is_folder else named).add(path.resolve())
+
+    walk = _Walk(sorted(folders), excluded)
+    files = named.union(*map(walk.files_under, walk.roots))
+    return Discovery(
+        files=tuple(sorted(files, key=lambda file: file.parts)),
+        named=frozenset(named),
+        problems=tuple(sorted(walk.problems.items())),
+    )
+
+
+class _Walk:
+    def __init__(self, roots: Sequence[Path], excluded: Callable[[Path], bool]) -> None:
+        self.roots = roots
+        self.excluded = excluded
+        self.problems: dict[Path, str] = {}
+
+    def files_under(self, root: Path) -> Iterator[Path]:
+        heeds_exclusions = not self.excluded(root)
+        pending = [(root, Ignores.above(root))]
+        while pending:
+            folder, ignores = pending.pop()
+            entries = self._entries(folder)
+            names = {entry.name for entry in entries}
+            if folder != root and names & _ENVIRONMENT_MARKS:
+                continue
+            if ".git" in names or ".gitignore" in names:
+                ignores = ignores.within(folder, is_repository=".git" in names)
+            for entry in entries:
+                is_folder = _is_folder(entry)
+                if not _is_wanted(entry, is_folder, ignores):
+                    continue
+                path = folder / entry.name
+                if heeds_exclusions and self.excluded(path):
+                    continue
+                if entry.is_symlink():
+                    yield from self._follow(path)
+                elif is_folder:
+                    pending.append((path, ignores))
+                elif entry.is_file():
+                    yield path
+                else:
+                    self.problems[path] = "not a regular file"
+
+    def _entries(self, folder: Path) -> list[os.DirEntry[str]]:
+        try:
+            with os.scandir(folder) as entries:
+                return list(entries)
+        except OSError as error:
+            self.problems[folder] = f"cannot be read: {describe(error)}"
+            return []
+
+    def _follow(self, link: Path) -> Iterator[Path]:
+        """A linked folder is never entered: it is walked under its own name or not at all."""
+        try:
+            target = Path(os.path.realpath(link, strict=True))
+        except OSError:
+            self.problems[link] = "a symbolic link that leads nowhere"
+            return
+        if not any(target.is_relative_to(root) for root in self.roots):
+            self.problems[link] = "a symbolic link out of the folder; name it to have it checked"
+        elif target.is_file() and not self.excluded(target):
+            yield target
+
+
+def _is_folder(entry: os.DirEntry[str]) -> bool:
+    try:
+        return entry.is_dir()
+    except OSError:  # a link to itself
+        return False
+
+
+def _is_wanted(entry: os.DirEntry[str], is_folder: bool, ignores: Ignores) -> bool:
+    wanted = entry.name not in _SKIPPED_FOLDERS if is_folder else entry.name.endswith(_ENDINGS)
+    return wanted and not ignores.cover(entry.path, is_folder=is_folder)
