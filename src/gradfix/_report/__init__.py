@@ -1,0 +1,1 @@
+"""Results as patches, as text for a terminal, and as JSON."""

@@ -1,0 +1,145 @@
+"""Changes as a unified diff that `git apply` turns into exactly the new bytes."""
+
+from __future__ import annotations
+
+import io
+import os
+import re
+from collections.abc import Iterator, Sequence
+from difflib import SequenceMatcher
+from pathlib import Path, PurePosixPath
+from typing import NamedTuple
+
+from gradfix._results import FileChange, GradfixError
+from gradfix._source.roots import repository_root
+
+_CONTEXT = 3
+_NO_NEWLINE = "\n\\ No newline at end of file\n"
+_NEEDS_QUOTING = re.compile(r'[\x00-\x1f\x7f"\\]')
+
+
+class _Block(NamedTuple):
+    """`old[start:end]` becomes `new[new_start:new_end]`."""
+
+    start: int
+    end: int
+    new_start: int
+    new_end: int
+
+
+def unified_diff(changes: Sequence[FileChange]) -> bytes:
+    """Files are named from the working directory, unless `patch_root` gives another folder.
+
+    There is no `diff --git` line: with one, git reads paths from the repository's root, and in a
+    subfolder it passes over them without a word.
+    """
+    root = patch_root(changes)
+    patches = []
+    for change in changes:
+        if change.before == change.after:
+            continue
+        name = change.location.relative_to(root).as_posix() if root else change.path
+        old, new = _lines(change.before), _lines(change.after)
+        patch = f"--- {_quoted('a/' + name)}\n+++ {_quoted('b/' + name)}\n" + hunks(old, new)
+        if _read_back(patch, old) != new:
+            raise GradfixError(f"internal error: the patch for {change.path} does not read back")
+        patches.append(patch.encode(errors="surrogateescape"))
+    return b"".join(patches)
+
+
+def patch_root(changes: Sequence[FileChange]) -> Path | None:
+    """The folder to apply the patch in, where paths from the working directory will not do."""
+    paths = [PurePosixPath(change.path) for change in changes]
+    if not paths:
+        return None
+    if any(".." in path.parts or Path(path).is_absolute() for path in paths):  # git refuses both
+        shared = Path(os.path.commonpath([change.location.parent for change in changes]))
+        return repository_root(shared) or shared
+    directory = Path(*changes[0].location.parts[: -len(paths[0].parts)])
+    repository = repository_root(directory) if directory.is_absolute() else None
+    if repository is None or repository == directory:
+        return None
+    # In the subfolder `gan`, git takes `gan/train.py` to be named from the repository's root.
+    prefix = directory.relative_to(repository).as_posix()
+    return repository if any(path.is_relative_to(prefix) for path in paths) else None
+
+
+def hunks(old: Sequence[str], new: Sequence[str]) -> str:
+    """The body of a diff between two lists of lines that keep their ends."""
+    groups: list[list[_Block]] = []
+    for block in _blocks(old, new):
+        if groups and block.start - groups[-1][-1].end <= 2 * _CONTEXT:
+            groups[-1].append(block)
+        else:
+            groups.append([block])
+    lines = (line for group in groups for line in _hunk(group, old, new))
+    return "".join(line if line.endswith("\n") else line + _NO_NEWLINE for line in lines)
+
+
+def _lines(data: bytes) -> list[str]:
+    """For git, only a line feed ends a line."""
+    return io.StringIO(data.decode(errors="surrogateescape"), newline="\n").readlines()
+
+
+def _blocks(old: Sequence[str], new: Sequence[str]) -> Iterator[_Block]:
+    # difflib is slow on long files, so it sees only what lies between the outermost changes.
+    shorter = min(len(old), len(new))
+    head = next((at for at in range(shorter) if old[at] != new[at]), shorter)
+    tail = next((at for at in range(shorter - head) if old[~at] != new[~at]), shorter - head)
+    matcher = SequenceMatcher(None, old[head : len(old) - tail], new[head : len(new) - tail])
+    for tag, *bounds in matcher.get_opcodes():
+        if tag != "equal":
+            yield _Block(*(bound + head for bound in bounds))
+
+
+def _hunk(blocks: Sequence[_Block], old: Sequence[str], new: Sequence[str]) -> Iterator[str]:
+    first, last = blocks[0], blocks[-1]
+    lead, trail = min(_CONTEXT, first.start), min(_CONTEXT, len(old) - last.end)
+    old_range = _range(first.start - lead, last.end + trail)
+    new_range = _range(first.new_start - lead, last.new_end + trail)
+    yield f"@@ -{old_range} +{new_range} @@\n"
+    done = first.start - lead
+    for block in blocks:
+        yield from (" " + line for line in old[done : block.start])
+        yield from ("-" + line for line in old[block.start : block.end])
+        yield from ("+" + line for line in new[block.new_start : block.new_end])
+        done = block.end
+    yield from (" " + line for line in old[done : done + trail])
+
+
+def _range(start: int, end: int) -> str:
+    return f"{start + 1 if end > start else start},{end - start}"
+
+
+def _quoted(name: str) -> str:
+    name = os.fsencode(name).decode(errors="surrogateescape")
+    escaped = _NEEDS_QUOTING.sub(lambda match: f"\\{ord(match[0]):03o}", name)
+    if escaped != name:
+        return f'"{escaped}"'
+    return name + "\t" if " " in name else name  # the tab tells `patch` where the name ends
+
+
+def _read_back(patch: str, old: Sequence[str]) -> list[str] | None:
+    """What the patch makes of `old`, as an independent parser reads it."""
+    from unidiff import PatchSet, UnidiffParseError
+
+    try:
+        (file,) = PatchSet(io.StringIO(patch, newline="\n"))
+    except (UnidiffParseError, ValueError):
+        return None
+    result: list[str] = []
+    done = 0
+    for hunk in file:
+        start = hunk.source_start - bool(hunk.source_length)
+        body: list[tuple[str, str]] = []
+        for line in hunk:
+            if line.line_type == "\\":
+                body[-1] = (body[-1][0], body[-1][1].removesuffix("\n"))
+            else:
+                body.append((line.line_type, line.value))
+        end = start + hunk.source_length
+        if [text for sign, text in body if sign != "+"] != list(old[start:end]):
+            return None
+        result += [*old[done:start], *(text for sign, text in body if sign != "-")]
+        done = end
+    return [*result, *old[done:]]
