@@ -1,0 +1,205 @@
+import pytest
+from rewrite.scripts import Script
+
+from gradfix._rewrite.edits import Detach, DetachVariable, Insert, Remove, Replace
+from gradfix._rewrite.errors import RewriteError
+
+
+def move(*where):
+    return lambda s: [s.relocate(*where)]
+
+
+def copy(*where):
+    return lambda s: [s.relocate(*where, copy=True)]
+
+
+def insert(side, anchor):
+    return lambda s: [Insert(s.statement(anchor), side, "new")]
+
+
+def remove(*starts):
+    return lambda s: [Remove(s.statement(start)) for start in starts]
+
+
+CASES = {
+    "insert at the anchor's depth": ("if t:\n\ta\n", insert("after", "a"), "if t:\n\ta\n\tnew\n"),
+    "insert below a heading": ("a\n# h\nb\n", insert("before", "b"), "a\n# h\nnew\nb\n"),
+    "insert above a block's first comment": (
+        "if t:\n  # h\n  b\n",
+        insert("before", "b"),
+        "if t:\n  new\n  # h\n  b\n",
+    ),
+    "insert after a whole body": (
+        "if t:\n  a\nelse:\n  b\n  # end\n\nc\n",
+        insert("after", "if"),
+        "if t:\n  a\nelse:\n  b\n  # end\nnew\n\nc\n",
+    ),
+    "insert above decorators": (
+        "@d\ndef f(): a\n",
+        insert("before", "def"),
+        "new\n@d\ndef f(): a\n",
+    ),
+    "insert after a joined line": ("a; b;  # c\n", insert("after", "b"), "a; b;  # c\nnew\n"),
+    "insert after a form feed": (
+        "if t:\n \f  a\n",
+        insert("after", "a"),
+        "if t:\n \f  a\n  new\n",
+    ),
+    "insertions that meet": (
+        "if t:\n  a\nb\n",
+        lambda s: [
+            Insert(s.statement("b"), "before", "three"),
+            Insert(s.statement("if"), "after", "two"),
+            Insert(s.statement("a"), "after", "one"),
+        ],
+        "if t:\n  a\n  one\ntwo\nthree\nb\n",
+    ),
+    "detach a variable": (
+        "a\n",
+        lambda s: [DetachVariable(s.statement("a"), "after", "self.state", ("tuple",))],
+        "a\nself.state = tuple(part.detach() for part in self.state)\n",
+    ),
+    "move into a loop": (
+        "for e in r:\n  # draw\n  a  # z\n  b\n\n  for i in d:\n    c\n",
+        move("a,b", "before", "c"),
+        "for e in r:\n  for i in d:\n    # draw\n    a  # z\n    b\n    c\n",
+    ),
+    "move out of a loop": (
+        "for i in d:\n   a\n\n   b\n",
+        move("b", "after", "for"),
+        "for i in d:\n   a\nb\n",
+    ),
+    "continuation lines follow": (
+        "a = f(\n\t1,  # one\n\n)\nb = \\\n\t2\nwhile t:\n\tc\n",
+        move("a,b", "before", "c"),
+        "while t:\n\ta = f(\n\t\t1,  # one\n\n\t)\n\tb = \\\n\t\t2\n\tc\n",
+    ),
+    "strings do not": (
+        "a = f('''x\n # y''', 'p\\\nq'\n  'r')\nif t:\n  c\n",
+        move("a", "after", "c"),
+        "if t:\n  c\n  a = f('''x\n # y''', 'p\\\nq'\n    'r')\n",
+    ),
+    "a compound statement moves whole": (
+        "with n:\n  a\n\n  b\n  # end\nif t:\n    c\n",
+        move("with", "before", "c"),
+        "if t:\n    with n:\n      a\n\n      b\n      # end\n    c\n",
+    ),
+    "a paragraph moves down": (
+        "x\n\n# one\na\nb\n\n# two\nc\n\n\ny\n",
+        move("a,b", "after", "c"),
+        "x\n\n# two\nc\n\n# one\na\nb\n\n\ny\n",
+    ),
+    "a paragraph moves up": (
+        "x\n\n# one\na\n\n# two\nc\n",
+        move("c", "before", "a"),
+        "x\n\n# two\nc\n\n# one\na\n",
+    ),
+    "the header stays": (
+        "#!/bin/python\n# coding: utf-8\n# mine\na\nb\n",
+        move("a", "after", "b"),
+        "#!/bin/python\n# coding: utf-8\nb\n# mine\na\n",
+    ),
+    "a licence stays": ("# MIT License\na\nb\n", move("a", "after", "b"), "# MIT License\nb\na\n"),
+    "a cell marker stays": ("x\n# %%\na\nb\n", move("a", "after", "b"), "x\n# %%\nb\na\n"),
+    "a string's last line is no comment": (
+        "x = '''\n# s'''\na\nb\n",
+        move("a", "after", "b"),
+        "x = '''\n# s'''\nb\na\n",
+    ),
+    "a page break stays": ("a\n\f\nb\nc\n", move("b", "before", "a"), "b\na\n\f\nc\n"),
+    "a copy has no comments": (
+        "x\n# h\na = f(  # p\n  # q\n  '#')  # r\nb\n",
+        copy("a", "after", "b"),
+        "x\n# h\na = f(  # p\n  # q\n  '#')  # r\nb\na = f(\n  '#')\n",
+    ),
+    "a copy from a joined line": ("x; a; y\nb\n", copy("a", "after", "b"), "x; a; y\nb\na\n"),
+    "a copy is edited apart from its original": (
+        "a = D(x, y)\nb\n",
+        lambda s: [
+            Detach(s("x")),
+            s.relocate("a", "after", "b", copy=True, edits=(Replace(s("a"), "c"),)),
+        ],
+        "a = D(x.detach(), y)\nb\nc = D(x, y)\n",
+    ),
+    "edits travel with a move": (
+        "if t:\n  a = D(x, y)\n  c\nb\n",
+        lambda s: [
+            Detach(s("x")),
+            Remove(s.statement("c")),
+            Insert(s.statement("a"), "after", "new"),
+            s.relocate("if", "after", "b", edits=(Detach(s("y")),)),
+        ],
+        "b\nif t:\n  a = D(x.detach(), y.detach())\n  new\n",
+    ),
+    "remove keeps comments": (
+        "x\n# h\na(  # p\n)  # q\nb\n",
+        remove("a"),
+        "x\n# h\n# p\n# q\nb\n",
+    ),
+    "remove doubles no blank line": ("x\n\na\n\nb\n\n\ny\n", remove("a", "b"), "x\n\n\ny\n"),
+    "remove and insert in one place": (
+        "if t:\n  a\n",
+        lambda s: remove("a")(s) + insert("after", "a")(s),
+        "if t:\n  new\n",
+    ),
+    "an empty loop gets pass": (
+        "for i in d:\n  a\n\n  b\n",
+        remove("a", "b"),
+        "for i in d:\n  pass\n",
+    ),
+    "an empty if goes": (
+        "x\n\nif t:  # p\n  if u:\n    # mine\n    a\nb\n",
+        move("a", "after", "b"),
+        "x\n\n# p\nb\n# mine\na\n",
+    ),
+    "an if gives way to its body": ("if t:\n  a\n", move("a", "after", "if"), "a\n"),
+    "an if that calls stays": ("if f():\n  a\n", remove("a"), "if f():\n  pass\n"),
+    "an if whose test is edited stays": (
+        "if t:\n  a\n",
+        lambda s: [*remove("a")(s), Replace(s("t"), "u")],
+        "if u:\n  pass\n",
+    ),
+    "an if that binds stays": ("if n := t:\n  a\n", remove("a"), "if n := t:\n  pass\n"),
+    "an if with more branches stays": (
+        "if t:\n  a\nelif u:\n  b\n",
+        remove("a", "b"),
+        "if t:\n  pass\nelif u:\n  pass\n",
+    ),
+}
+
+
+@pytest.mark.parametrize("final_newline", [True, False])
+@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize("case", CASES)
+def test_layout(case, newline, final_newline):
+    before, edits, after = CASES[case]
+    if not final_newline:
+        before, after = before[:-1], after[:-1]
+    if "\n" in before:
+        before, after = before.replace("\n", newline), after.replace("\n", newline)
+    script = Script(before)
+    assert script.after(*edits(script)) == after
+
+
+@pytest.mark.parametrize(
+    ("before", "edits", "reason"),
+    [
+        ("a; b\nc\n", move("a", "after", "c"), "own line"),
+        ("a; \\\n  b\n", remove("b"), "own line"),
+        ("a; b\n", insert("after", "a"), "own line"),
+        ("if t: a\n", insert("after", "a"), "own line"),
+        ("if t: a\n", remove("a"), "own line"),
+        ("if t:\n  a\nelif u:\n  b\n", insert("before", "elif"), "own line"),
+        ("if t:\n  a\n", move("if", "after", "a"), "into itself"),
+        ("a\nb\n", move("a", "after", "a"), "conflict"),
+        ("a\nb\n", lambda s: move("a", "after", "b")(s) + remove("a")(s), "conflict"),
+        ("a(x)\n", lambda s: [*remove("a")(s), Detach(s("x"))], "conflict"),
+        ("a\n", lambda s: [Insert(s.statement("a"), "after", "b\nc")], "one line"),
+        ("a\n", lambda s: [Insert(s.statement("a"), "after", "if b:")], "one statement"),
+        ("a\nb\n", lambda s: [s.relocate("a", "after", "b", edits=(Detach(s("b")),))], "outside"),
+    ],
+)
+def test_refusals(before, edits, reason):
+    script = Script(before)
+    with pytest.raises(RewriteError, match=reason):
+        script.rewrite(*edits(script))
