@@ -121,7 +121,8 @@ def _quoted(name: str) -> str:
 
 def _read_back(patch: str, old: Sequence[str]) -> list[str] | None:
     """What the patch makes of `old`, as an independent parser reads it."""
-    from unidiff import PatchSet, UnidiffParseError
+    from unidiff.errors import UnidiffParseError
+    from unidiff.patch import PatchSet
 
     try:
         (file,) = PatchSet(io.StringIO(patch, newline="\n"))

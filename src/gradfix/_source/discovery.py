@@ -51,7 +51,8 @@ def discover(
     paths: Sequence[Path], excluded: Callable[[Path], bool] = lambda path: False
 ) -> Discovery:
     """`excluded` is asked about the files and folders found by walking, not those named."""
-    named, folders = set(), set()
+    named: set[Path] = set()
+    folders: set[Path] = set()
     for path in paths:
         try:
             is_folder = stat.S_ISDIR(path.stat().st_mode)
