@@ -1,0 +1,75 @@
+"""A result as JSON, for other programs."""
+
+from __future__ import annotations
+
+import base64
+import json
+import re
+
+from gradfix._results import Finding, Fix, Place, Result
+
+_VERSION = 1
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+def render_json(result: Result) -> str:
+    """Pure ASCII, so that it is valid whatever the terminal's encoding."""
+    report = {
+        "version": _VERSION,
+        "findings": [_finding(finding) for finding in result.findings],
+        "skipped": [
+            {**_exact("path", skipped.path), "reason": _text(skipped.reason)}
+            for skipped in result.skipped
+        ],
+    }
+    return json.dumps(report, indent=2)
+
+
+def _finding(finding: Finding) -> dict[str, object]:
+    return {
+        "id": _text(finding.id),
+        "code": finding.code,
+        "rule": finding.rule,
+        "severity": finding.severity,
+        **_place(finding.place),
+        "message": _text(finding.message),
+        "related": [{**_place(p), "message": _text(p.message)} for p in finding.related],
+        "raises": finding.raises and _text(finding.raises),
+        "advice": finding.advice and _text(finding.advice),
+        "fix": finding.fix and _fix(finding.fix, finding.included),
+    }
+
+
+def _place(place: Place) -> dict[str, object]:
+    return {
+        **_exact("path", place.path),
+        "cell": place.cell,
+        "line": place.line,
+        "column": place.column,
+        "end_line": place.end_line,
+        "end_column": place.end_column,
+    }
+
+
+def _fix(fix: Fix, included: bool) -> dict[str, object]:
+    return {
+        "safety": fix.safety,
+        "description": _text(fix.description),
+        "effect": _text(fix.effect),
+        "included": included,
+        "requires": [_text(earlier) for earlier in fix.requires],
+        **_exact("diff", fix.diff),
+    }
+
+
+def _text(text: str) -> str:
+    """Bytes that are not UTF-8 arrive as lone surrogates, which strict parsers reject."""
+    return _SURROGATE.sub("\ufffd", text)
+
+
+def _exact(key: str, text: str) -> dict[str, str]:
+    readable = _text(text)
+    if readable == text:
+        return {key: text}
+    data = text.encode(errors="surrogateescape")
+    return {key: readable, f"{key}_base64": base64.b64encode(data).decode()}
