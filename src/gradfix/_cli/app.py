@@ -1,0 +1,52 @@
+"""Puts the commands together."""
+
+from typing import Annotated
+
+import typer
+
+from gradfix._cli.apply import apply
+from gradfix._cli.check import check
+from gradfix._cli.console import Console
+from gradfix._cli.diff import diff
+from gradfix._cli.explain import explain
+from gradfix._cli.status import Status, exiting
+from gradfix._version import __version__
+
+COMMANDS = (check, diff, apply, explain)
+
+
+def build_app() -> typer.Typer:
+    app = typer.Typer(
+        add_completion=False,
+        context_settings={"help_option_names": ["-h", "--help"]},
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+    )
+    app.callback()(_root)
+    for command in COMMANDS:
+        app.command()(exiting(command))
+    return app
+
+
+@exiting
+def _print_version() -> Status:
+    Console.out().print([f"gradfix {__version__}"])
+    return Status.CLEAN
+
+
+def _on_version(asked: bool) -> None:
+    if asked:
+        _print_version()
+
+
+def _root(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_on_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    """Find autograd mistakes in PyTorch training code, and repair them.
+
+    Exit status: 0 if there is nothing to do, 1 if there is, 2 for a wrong call or a failure.
+    """

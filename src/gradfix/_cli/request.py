@@ -1,0 +1,81 @@
+"""From the shared parameters to a run of the engine."""
+
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+from gradfix._cli.console import Console
+from gradfix._cli.progress import progress_bar
+from gradfix._engine.options import Options
+from gradfix._report.summary import render_notes, render_skipped
+from gradfix._results import GradfixError, Result
+from gradfix._source.reading import describe
+
+_STDIN = "-"
+
+
+@dataclass(frozen=True)
+class Request:
+    """The shared parameters, in the order in which every command declares them."""
+
+    paths: Sequence[str] | None
+    select: Sequence[str] | None
+    ignore: Sequence[str] | None
+    unsafe_fixes: bool | None
+    stdin_filename: str | None
+    workers: int | None
+    verbose: bool
+
+    def __post_init__(self) -> None:
+        if "" in (self.paths or ()):  # an unset shell variable must not come to mean everything
+            raise GradfixError("a path is empty")
+        if self.reads_stdin and len(self.paths or ()) > 1:
+            raise GradfixError("`-` cannot be combined with other paths")
+        if self.stdin_filename is not None and not self.reads_stdin:
+            raise GradfixError("--stdin-filename needs `-` as the path")
+        if self.select and not _words(self.select):
+            raise GradfixError("--select names no rule")
+        if self.workers is not None and self.workers < 1:
+            raise GradfixError("--workers must be at least 1")
+
+    @property
+    def reads_stdin(self) -> bool:
+        return _STDIN in (self.paths or ())
+
+    @cached_property
+    def stdin(self) -> bytes:
+        try:
+            return sys.stdin.buffer.read() if sys.stdin else b""
+        except OSError as error:
+            raise GradfixError(f"cannot read standard input: {describe(error)}") from error
+
+    @property
+    def options(self) -> Options:
+        return Options(
+            select=_words(self.select) or None,
+            ignore=_words(self.ignore),
+            unsafe_fixes=self.unsafe_fixes,
+            workers=self.workers,
+        )
+
+    def run(self) -> Result:
+        """Analyse, and say on standard error what was passed over."""
+        from gradfix._engine.pipeline import run, run_source
+
+        console = Console.err()
+        if self.reads_stdin:
+            result = run_source(self.stdin, self.stdin_filename or "stdin.py", self.options)
+        else:
+            with progress_bar(console) as on_progress:
+                options = replace(self.options, on_progress=on_progress)
+                result = run([Path(path) for path in self.paths or ["."]], options)
+        console.print(render_skipped(result, console.style))
+        if self.verbose:
+            console.print(render_notes(result, console.style))
+        return result
+
+
+def _words(lists: Sequence[str] | None) -> tuple[str, ...]:
+    return tuple(word for entry in lists or () for word in entry.replace(",", " ").split())

@@ -1,0 +1,54 @@
+"""How a command ends: with an exit status, and never with a traceback."""
+
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from enum import IntEnum
+from functools import wraps
+from typing import ParamSpec
+
+import typer
+
+from gradfix._cli.console import Console
+from gradfix._results import GradfixError, Result
+
+_Arguments = ParamSpec("_Arguments")
+
+
+class Status(IntEnum):
+    CLEAN = 0
+    FOUND = 1
+    FAILED = 2
+    INTERRUPTED = 130
+
+    @classmethod
+    def of(cls, result: Result, *, found: bool) -> "Status":
+        if any(skipped.failure for skipped in result.skipped):
+            return cls.FAILED
+        return cls.FOUND if found else cls.CLEAN
+
+
+def exiting(command: Callable[_Arguments, Status]) -> Callable[_Arguments, None]:
+    @wraps(command)
+    def run(*args: _Arguments.args, **kwargs: _Arguments.kwargs) -> None:
+        try:
+            status = command(*args, **kwargs)
+        except (KeyboardInterrupt, typer.Abort):
+            status = _complain("interrupted", Status.INTERRUPTED)
+        except GradfixError as error:
+            status = _complain(str(error))
+        except Exception as error:
+            if os.environ.get("GRADFIX_TRACEBACK"):
+                raise
+            cause = f"{type(error).__name__}: {error}"
+            status = _complain(f"internal error: {cause} (GRADFIX_TRACEBACK=1 shows where)")
+        raise typer.Exit(int(status))
+
+    return run
+
+
+def _complain(message: str, status: Status = Status.FAILED) -> Status:
+    console = Console.err()
+    with suppress(GradfixError):
+        console.print([f"{console.style('error:', 'error')} {console.style(message)}"])
+    return status
