@@ -10,13 +10,13 @@ from gradfix._source.span import Splice
 from gradfix._source.text import BLOCK_OPENER, apply_splices, starts_indented
 
 _WRAPS_PYTHON = frozenset({"time", "timeit", "capture", "prun"})
-_CELL_MAGIC = re.compile(r"\s*?[ \t]*%%(\w+)[^\r\n]*")
+_CELL_MAGIC = re.compile(r"\s*+%%(\w+)[^\r\n]*")
 _REST = r"(?:\\(?:\r\n|\r|\n)|[^\r\n])*"
 _TARGETS = r"[\w.]+(?:\[[^\]\r\n]*\])?(?:[ \t]*,[ \t]*[\w.]+)*"
 _COMMAND = re.compile(rf"[ \t]*(?P<targets>{_TARGETS}[ \t]*=[ \t]*)?(?P<command>[%!]{_REST})")
 _HELP = re.compile(r"[ \t]*(?P<command>\?[^\r\n]*|[\w.*\[\]]+\?\??[ \t]*(?![^\r\n]))")
 _BARE_COMMAND = re.compile(
-    r"\s*(?P<command>(?:pip|conda|cd|ls|cat|cp|mv|rm|mkdir)[ \t][^\r\n]*)\s*"
+    r"\s*(?P<command>(?:pip|conda|cd|ls|cat|cp|mv|rm|mkdir)[ \t][^\r\n]*+)\s*"
 )
 _TIMER = re.compile(r"%(?:time|timeit|prun)[ \t]+(?:-[nrp][ \t]*\d+[ \t]+|-[qotc][ \t]+)*")
 _TOKEN = re.compile(
