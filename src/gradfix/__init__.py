@@ -1,1 +1,23 @@
-"""Finds autograd mistakes in PyTorch training code and repairs them."""
+"""Finds autograd mistakes in PyTorch training code and repairs them.
+
+The names in `__all__` are the public API. Every module below this one is private.
+"""
+
+from gradfix._api import check_paths, check_source, fix_paths, fix_source
+from gradfix._results import FileChange, Finding, Fix, GradfixError, Place, Result, Skipped
+from gradfix._version import __version__
+
+__all__ = [
+    "FileChange",
+    "Finding",
+    "Fix",
+    "GradfixError",
+    "Place",
+    "Result",
+    "Skipped",
+    "__version__",
+    "check_paths",
+    "check_source",
+    "fix_paths",
+    "fix_source",
+]

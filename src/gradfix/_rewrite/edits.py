@@ -120,5 +120,7 @@ class Relocate:
     statements: tuple[Carried, ...]
 
 
-InlineEdit = Detach | Suffix | Unwrap | Replace | DropArgument | SetKeyword | CallModule | OutOfPlace
+InlineEdit = (
+    Detach | Suffix | Unwrap | Replace | DropArgument | SetKeyword | CallModule | OutOfPlace
+)
 Edit = InlineEdit | Insert | DetachVariable | Remove | Relocate

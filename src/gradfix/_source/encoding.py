@@ -80,3 +80,12 @@ def _byte_offsets(body: bytes, codec: str, offsets: Iterable[int]) -> dict[int, 
             read += step
         found[offset] = read
     return found
+
+
+def encode(source: str) -> bytes:
+    """The bytes of a file that holds this text, in the encoding that the text declares."""
+    try:
+        data = source.encode()
+        return source.encode(_codec(split_bom(data)[1]))
+    except (UnicodeError, UnreadableError):
+        return source.encode(errors="surrogatepass")  # reading it back will name the cause

@@ -18,7 +18,9 @@ class Span(NamedTuple):
 
     @classmethod
     def of(cls, path: Path, node: ast.expr | ast.stmt | ast.keyword) -> Span:
-        return cls(path, node.lineno, node.col_offset, node.end_lineno or 0, node.end_col_offset or 0)
+        return cls(
+            path, node.lineno, node.col_offset, node.end_lineno or 0, node.end_col_offset or 0
+        )
 
     def contains(self, other: Span) -> bool:
         return self.path == other.path and self[1:3] <= other[1:3] and other[3:] <= self[3:]

@@ -1,0 +1,250 @@
+"""Replays calls: of torch's functions, of tensor methods, of networks, and of what is unknown."""
+
+from __future__ import annotations
+
+from gradfix._autograd import (
+    attributes,
+    conventions,
+    modules,
+    mutations,
+    operations,
+    roles,
+    spellings,
+    training,
+)
+from gradfix._autograd.graph import Node, Tensor, Weights
+from gradfix._autograd.operations import Effect
+from gradfix._autograd.state import State
+from gradfix._autograd.tensors import Input
+from gradfix._interp.guards import FALSE, TRUE
+from gradfix._interp.values import Class, Const, Kind, Seq, Term, Value, dotted_name, options_of
+
+_SIZE_ONLY = spellings.words("viewas expandas reshapeas typeas to type view reshape expand repeat")
+_PYTHON_NUMBERS = spellings.words("builtins.float builtins.int builtins.round")
+
+
+def _arguments(state: State, term: Term) -> list[Input]:
+    return state.tensors.inputs((*term.args, *term.kwargs.values()))
+
+
+def call(state: State, term: Term) -> Tensor | None:
+    name = spellings.canonical(dotted_name(term.receiver))
+    if not name:
+        return _call_object(state, term, "")
+    if training.is_training_call(state, term, name):
+        return training.replay(state, term, name)
+    if term in state.roles.modules:
+        return Tensor(state.numbered(state.tensors.shape_of(term, "")))
+    inputs = _arguments(state, term)
+    if name in _PYTHON_NUMBERS:
+        attributes.note_cut(state, term, inputs)
+        return Tensor(state.tensors.shape(term.argument(0)), is_number=True)
+    if name == "copy.copy":
+        return attributes.detached(state, term, inputs, hides_writes=False)
+    if name.startswith("torch.nn.init."):
+        return None
+    if spellings.is_inert(name) or name in ("builtins.print", "builtins.open"):
+        return Tensor(state.tensors.shape_of(term, ""), is_inert=True)
+    if not name.startswith("torch."):
+        return _unknown(state, term, spellings.last(name), inputs, ())
+    member = spellings.last(name)
+    if member.endswith("_") and term.args:
+        return mutations.in_place(state, term, member, term.args[0], inputs[1:])
+    if member == "Tensor" or member.endswith("FloatTensor"):
+        member = "floattensor" if isinstance(term.argument(0), Term) else "tensor"
+    result = operation(state, term, member, inputs)
+    result.is_tensor = not result.is_sequence and not name.startswith("torch.distributions")
+    result.is_tensor &= operations.effect_of(member) is not Effect.NUMBER
+    mutations.note_leaf(state, term, result, member)
+    return result
+
+
+def operation(state: State, term: Term, name: str, inputs: list[Input]) -> Tensor:
+    tensors, key = state.tensors, operations.normalised(name)
+    effect = operations.effect_of(name) or Effect.UNSURE
+    if effect is Effect.DETACH:
+        return attributes.detached(state, term, inputs[:1], hides_writes=key == "numpy")
+    if effect is Effect.COPY:
+        attributes.note_cut(state, term, inputs)
+        shape = tensors.shape(term.receiver if key == "item" else term.argument(0, "data"))
+        return Tensor(shape, is_number=key in ("item", "tolist"), is_tensor=key == "newtensor")
+    if effect in (Effect.FRESH, Effect.NUMBER):
+        is_number = effect is Effect.NUMBER
+        is_tensor = not is_number and any(tensor.is_tensor for _, _, tensor in inputs)
+        return Tensor(tensors.shape_of(term, key), is_tensor=is_tensor, is_inert=is_number)
+    if key in _SIZE_ONLY and term.kind is Kind.METHOD:
+        inputs = tensors.inputs([term.receiver])
+    if _is_in_place(term.kwargs.get("inplace")) and term.args:
+        return mutations.in_place(state, term, key, term.args[0], [])
+    result = tensors.operate(term, key, effect, inputs)
+    is_reduction = key in ("max", "min") and len(inputs) == len(term.args) + (
+        term.kind is Kind.METHOD
+    )
+    if key in operations.SEQUENCE_MAKERS and not (is_reduction and "dim" not in term.kwargs):
+        result.is_sequence, result.is_tensor = True, False
+    if key == "clone":
+        result.shape = tensors.shape(inputs[0][1]) if inputs else result.shape
+    return result
+
+
+def _is_in_place(flag: Value | None) -> bool:
+    return isinstance(flag, Const) and flag.value is True
+
+
+def method(state: State, term: Term) -> Tensor | None:
+    name, tensors = term.name, state.tensors
+    if training.is_training_call(state, term, name):
+        return training.replay(state, term, name)
+    if name == "parameters":
+        return Tensor(tensors.shape(term.receiver), weights=tensors.network_weights(term.receiver))
+    if name in ("requires_grad_", "load_state_dict", "register_hook", "retain_grad", "detach_"):
+        return mutations.special_method(state, term)
+    if name in ("register_backward_hook", "register_full_backward_hook"):
+        return mutations.special_method(state, term)
+    own = tensors.inputs([term.receiver])
+    owners = list(roles.origins(term.receiver))
+    is_network = any(
+        owner in state.roles.networks or owner in state.roles.modules for owner in owners
+    )
+    if name == "forward":
+        return _call_object(state, term, "")
+    if name in spellings.MODULE_METHODS or name in ("state_dict", "eval", "train"):
+        return Tensor(0)
+    if name in spellings.SELF_RETURNING and name != "apply" and not term.args[:1]:
+        return None
+    inputs = [*own, *_arguments(state, term)]
+    if is_network and name not in ("to", "cuda", "cpu", "float", "half", "double", "apply"):
+        return _call_object(state, term, name)
+    if own and all(tensor.is_inert for _, _, tensor in own):
+        return Tensor(tensors.shape_of(term, name), is_inert=True)
+    if name.endswith("_") and not name.endswith("__"):
+        return mutations.in_place(state, term, name, term.receiver, inputs[len(own) :])
+    if name in ("sample", "sample_n") and is_distribution(term.receiver):
+        return Tensor(tensors.shape_of(term, name), is_tensor=True)
+    is_tensor = any(t.is_tensor for _, _, t in own) or is_distribution(term.receiver)
+    if is_tensor or operations.effect_of(name) or name in ("cuda", "rsample", "items", "values"):
+        result = operation(state, term, name, inputs)
+        result.is_tensor |= is_distribution(term.receiver)
+        return result
+    if name == "scale" or isinstance(term.receiver, Class):
+        result = tensors.operate(term, name, Effect.UNSURE, inputs[len(own) :])
+        for _, node in result.sources:
+            node.is_custom = name != "scale"
+        result.is_tensor = name == "scale"
+        return result
+    return _unknown(state, term, name, inputs, _maybe_weights(state, term, owners))
+
+
+def is_distribution(value: Value | None) -> bool:
+    return value is not None and any(
+        dotted_name(term.receiver).startswith("torch.distributions")
+        for term in roles.origins(value)
+    )
+
+
+def _maybe_weights(state: State, term: Term, owners: list[Term]) -> Weights:
+    """An unknown object may be a network that is trained out of sight."""
+    name = term.name or conventions.name_of(term.receiver)
+    if conventions.only_reports(name) or any(_is_preprocessing(owner) for owner in owners):
+        return ()
+    return [(TRUE, state.ownership.add_network(owner)) for owner in owners]
+
+
+def _is_preprocessing(term: Term) -> bool:
+    return dotted_name(term.receiver).startswith("torchvision.transforms")
+
+
+def _call_object(state: State, term: Term, member: str) -> Tensor:
+    tensors, inputs = state.tensors, _arguments(state, term)
+    owners = [(g, o) for g, v in options_of(term.receiver or Const(None)) for o in roles.origins(v)]
+    if len(owners) == 1 and (layer := modules.layer_name(owners[0][1])):
+        return _layer(state, term, owners[0][1], layer, inputs)
+    run: Weights = [
+        (state.guards.both(guard, held), weight)
+        for guard, owner in owners
+        if owner in state.roles.networks
+        for held, weight in state.ownership.run_by(owner)
+    ]
+    if not run:
+        run = tensors.network_weights(term.receiver)
+    if not run:
+        name = member or conventions.name_of(term.receiver)
+        if all(tensor.is_inert for _, _, tensor in tensors.inputs([term.receiver])):
+            return Tensor(tensors.shape_of(term, member), is_inert=not inputs)
+        return _unknown(
+            state, term, name, inputs, _maybe_weights(state, term, [o for _, o in owners])
+        )
+    result = Tensor(tensors.shape_of(term, member), tensors.link(term, inputs, run, TRUE))
+    for _, node in result.sources:
+        node.is_opaque = True
+        node.saved = [(guard, weight.writes) for guard, weight in run]
+    if member and conventions.may_cut(member):
+        result.sources = _doubted(state, term, result)
+    return result
+
+
+def _layer(state: State, term: Term, layer: Term, name: str, inputs: list[Input]) -> Tensor:
+    tensors = state.tensors
+    if layer not in state.ownership.weights:
+        flag = layer.kwargs.get("inplace") or (layer.args[-1] if layer.args else None)
+        if _is_in_place(flag) and term.args:
+            return mutations.in_place(state, term, name, term.args[0], [])
+        effect = operations.effect_of(name) or Effect.UNSURE
+        result = tensors.operate(term, operations.normalised(name), effect, inputs)
+        result.is_tensor = True
+        return result
+    weight = state.ownership.weights[layer]
+    sources = tensors.link(term, inputs, [(TRUE, weight)], TRUE)
+    is_tensor = name not in spellings.RECURRENT_LAYERS
+    for _, node in sources:
+        keeps_weight, keeps_input = TRUE, TRUE if "Conv" in name or "Norm" in name else FALSE
+        if name.endswith("Linear"):
+            keeps_weight, keeps_input = tensors.any_needs_grad(inputs), weight.enabled
+        elif name.startswith("Embedding"):
+            keeps_weight = FALSE
+        node.saved = [(keeps_weight, weight.writes), *tensors.histories(inputs, keeps_input)]
+    return Tensor(
+        tensors.shape_of(term, ""), sources, is_tensor=is_tensor, is_sequence=not is_tensor
+    )
+
+
+def _doubted(state: State, term: Term, tensor: Tensor) -> list[tuple[int, Node]]:
+    doubt = state.ownership.doubt("uncut", term.node)
+    return [(state.guards.both(guard, doubt), node) for guard, node in tensor.sources]
+
+
+def _unknown(state: State, term: Term, name: str, inputs: list[Input], weights: Weights) -> Tensor:
+    """An unknown call is an operation on its arguments. It may also run or step what it is given."""
+    tensors = state.tensors
+    given = Seq.of(*term.args, *term.kwargs.values())
+    networks = tensors.network_weights(given)
+    if conventions.may_freeze(name) and networks:
+        mutations.freeze_by_helper(state, term, name, networks)
+        return Tensor(0)
+    training.hand_over(state, term, name, [*networks, *tensors.weights_in(inputs)])
+    if conventions.only_reports(name) and not networks:
+        weights = ()
+    inputs = [entry for entry in inputs if entry[1].origin not in state.roles.networks]
+    sources = tensors.link(term, inputs, [*weights, *networks], state.ownership.doubt("saves"))
+    result = Tensor(tensors.shape_of(term, term.name), sources)
+    for _, node in sources:
+        node.may_keep = not conventions.only_reports(name)
+        node.is_custom = name == "apply" or "rever" in name.lower() or name.lower() == "grl"
+    if conventions.may_cut(name):
+        result.sources = _doubted(state, term, result)
+    return result
+
+
+def skipped(state: State, term: Term) -> Tensor:
+    tensors, inputs = state.tensors, _arguments(state, term)
+    tensors.escape(term, inputs)
+    weights = tensors.network_weights(term.receiver)
+    unsure = state.ownership.doubt("skipped")
+    inputs = [(state.guards.both(guard, unsure), through, t) for guard, through, t in inputs]
+    training.hand_over(state, term, term.name, tensors.weights_in(inputs))
+    sources = tensors.link(
+        term, inputs, [(state.guards.both(g, unsure), w) for g, w in weights], TRUE
+    )
+    for _, node in sources:
+        node.is_foreign = True
+    return Tensor(tensors.shape_of(term, term.name), sources or tensors.foreign(term))

@@ -1,0 +1,195 @@
+"""Backward passes, steps and clears: what they free, spoil, fill and use."""
+
+from __future__ import annotations
+
+import heapq
+from collections.abc import Iterable, Sequence
+
+from gradfix._autograd.graph import (
+    Backward,
+    Clear,
+    Fault,
+    Flow,
+    Node,
+    Optimizer,
+    Step,
+    Weight,
+    Weights,
+    Write,
+)
+from gradfix._interp.guards import FALSE, Guards
+from gradfix._interp.values import Term
+
+_PATHS_MODULUS = (1 << 61) - 1
+
+
+def upstream(guards: Guards, starts: Iterable[tuple[int, Node]]) -> dict[Node, int]:
+    """Every node behind these, latest first, with the guard under which it is reached."""
+    waiting: dict[Node, int] = {}
+    queue: list[tuple[int, Node]] = []
+    reach: dict[Node, int] = {}
+
+    def visit(guard: int, node: Node) -> None:
+        if node in waiting:
+            waiting[node] = guards.either(waiting[node], guard)
+        elif guard:
+            waiting[node] = guard
+            heapq.heappush(queue, (-node.order, node))
+
+    for guard, node in starts:
+        visit(guard, node)
+    while queue:
+        node = heapq.heappop(queue)[1]
+        reached = reach[node] = waiting[node]
+        for guard, parent, _ in node.parents:
+            visit(guards.both(reached, guard), parent)
+    return reach
+
+
+def leading_to(nodes: Iterable[Node], targets: set[Node | Weight]) -> set[Node]:
+    """Those of the nodes, given latest first, from which a gradient goes on to a target."""
+    leading: set[Node] = set()
+    for node in reversed(list(nodes)):
+        if any(weight in targets for _, weight in node.weights) or any(
+            edge.node in leading or edge.node in targets for edge in node.parents
+        ):
+            leading.add(node)
+    return leading
+
+
+class Gradients:
+    def __init__(self, guards: Guards) -> None:
+        self._guards = guards
+        self.backwards: list[Backward] = []
+        self.steps: list[Step] = []
+        self.clears: list[Clear] = []
+        self.faults: list[Fault] = []
+        self._awaiting: list[tuple[Backward, int, int]] = []  # with: still open, has been stepped
+
+    def run(self, backward: Backward, leaves: Weights) -> None:
+        guards = self._guards
+        starts = [(guards.both(backward.guard, edge.guard), edge.node) for edge in backward.roots]
+        reach = upstream(guards, starts)
+        if backward.inputs is not None:
+            running = leading_to(reach, backward.inputs)
+            if not backward.is_query:
+                running |= backward.inputs & reach.keys()  # type: ignore[arg-type]
+            reach = {node: guard for node, guard in reach.items() if node in running}
+        backward.reach = reach
+        self._count_paths(backward)
+        self._find_faults(backward)
+        for node, reached in reach.items():
+            if freeing := guards.without(reached, backward.retains):
+                node.freed.append((freeing, backward))
+            self._deliver(backward, reached, node.weights)
+        self._deliver(backward, backward.guard, leaves)
+        self.backwards.append(backward)
+        if not backward.is_query:
+            for weight, guard in backward.weights.items():
+                weight.pending.append((guard, backward))
+                weight.has_gradient = guards.either(weight.has_gradient, guard)
+            self._open(backward)
+
+    def _deliver(self, backward: Backward, reached: int, weights: Weights) -> None:
+        guards = self._guards
+        for guard, weight in weights:
+            if backward.inputs is None or weight in backward.inputs:
+                arrives = guards.both(guards.both(reached, guard), weight.enabled)
+                if arrives:
+                    before = backward.weights.get(weight, FALSE)
+                    backward.weights[weight] = guards.either(before, arrives)
+
+    def _count_paths(self, backward: Backward) -> None:
+        paths, both = backward.paths, self._guards.both
+        for edge in backward.roots:
+            paths[edge.node] = paths.get(edge.node, 0) + 1
+        for node, reached in backward.reach.items():
+            count = paths.get(node, 0)
+            for guard, target in (*node.weights, *(edge[:2] for edge in node.parents)):
+                if both(reached, guard):
+                    paths[target] = (paths.get(target, 0) + count) % _PATHS_MODULUS
+
+    def _find_faults(self, backward: Backward) -> None:
+        guards = self._guards
+        found: dict[object, Fault] = {}
+
+        def note(cause: Backward | Write, node: Node, guard: int) -> None:
+            if guard := guards.plausible(guard):
+                fault = found.setdefault(cause.term, Fault(backward, cause, [], FALSE))
+                fault.guard = guards.either(fault.guard, guard)
+                if node not in fault.nodes[-1:]:
+                    fault.nodes.append(node)
+
+        for node, reached in backward.reach.items():
+            for guard, earlier in node.freed:
+                note(earlier, node, guards.both(guards.both(reached, node.saves), guard))
+            for guard, writes in node.saved:
+                for write in reversed(writes):
+                    if write.term.time <= node.term.time:
+                        break
+                    note(write, node, guards.both(guards.both(reached, guard), write.guard))
+        self.faults += sorted(found.values(), key=lambda fault: fault.cause.term.time)
+
+    def _open(self, backward: Backward) -> None:
+        """A backward is meant for the first run of steps after it; the next backward ends a run."""
+        guards = self._guards
+        narrowed = (
+            (earlier, guards.without(is_open, guards.both(stepped, backward.guard)), stepped)
+            for earlier, is_open, stepped in self._awaiting
+        )
+        self._awaiting = [entry for entry in narrowed if guards.plausible(entry[1])]
+        self._awaiting.append((backward, backward.guard, FALSE))
+
+    def use(self, step: Step) -> None:
+        for weight, held in step.weights.items():
+            applies = self._guards.both(step.guard, held)
+            for guard, backward in weight.pending:
+                if arrives := self._guards.both(applies, guard):
+                    backward.flows.append(Flow(backward, step, weight, arrives))
+        self.steps.append(step)
+        if step.updates:
+            self.count_as_update(step)
+
+    def count_as_update(self, step: Step) -> None:
+        step.updates = True
+        for index, (backward, is_open, stepped) in enumerate(self._awaiting):
+            if meant := self._guards.both(is_open, step.guard):
+                backward.meant_for[step] = meant
+                self._awaiting[index] = backward, is_open, self._guards.either(stepped, meant)
+
+    def step(self, term: Term, guard: int, optimizer: Optimizer) -> None:
+        step = Step(term, guard, dict(optimizer.weights), optimizer)
+        self.use(step)
+        for weight, held in () if optimizer.hides_writes else step.weights.items():
+            if writes := self._guards.both(self._guards.both(guard, held), weight.has_gradient):
+                weight.writes.append(Write(term, writes, step))
+
+    def read(self, term: Term, guard: int, weights: Weights) -> Step:
+        step = Step(term, guard, {weight: held for held, weight in weights}, updates=False)
+        self.use(step)
+        return step
+
+    def clear(self, term: Term, guard: int, weights: Weights, *, to_none: bool) -> None:
+        guards = self._guards
+        self.clears.append(Clear(term, guard, weights))
+        for held, weight in weights:
+            clears = guards.both(guard, held)
+            remaining: list[tuple[int, Backward]] = []
+            for pending, backward in weight.pending:
+                if guards.plausible(guards.both(pending, clears)):
+                    backward.cleared.add(weight)
+                if left := guards.without(pending, clears):
+                    remaining.append((left, backward))
+            weight.pending = remaining
+            if to_none:
+                weight.has_gradient = guards.without(weight.has_gradient, clears)
+
+    def last_reader(self, weights: Sequence[tuple[int, Weight]]) -> Step | None:
+        """The reader of these gradients since the last backward: half of a hand-written update."""
+        since = self.backwards[-1].term.time if self.backwards else 0
+        for step in reversed(self.steps):
+            if step.term.time < since:
+                break
+            if step.optimizer is None and any(weight in step.weights for _, weight in weights):
+                return step
+        return None

@@ -1,0 +1,159 @@
+"""The things that autograd keeps track of. Every link carries the guard under which it exists."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from typing import NamedTuple
+
+from gradfix._interp.guards import FALSE, TRUE
+from gradfix._interp.values import Term
+
+
+@dataclass(slots=True, eq=False)
+class Write:
+    """An in-place change that autograd notices."""
+
+    term: Term
+    guard: int
+    step: Step | None = None
+
+
+@dataclass(slots=True, eq=False)
+class Weight:
+    """Leaves that train together: a layer's parameters, a network that is not seen, one tensor."""
+
+    term: Term
+    is_network: bool
+    enabled: int = TRUE
+    has_gradient: int = FALSE
+    pending: list[tuple[int, Backward]] = field(default_factory=list)  # what `.grad` holds
+    writes: list[Write] = field(default_factory=list)
+    owners: list[Optimizer] = field(default_factory=list)
+    is_watched: bool = False  # a hook sees its gradient
+
+
+Weights = Sequence[tuple[int, Weight]]
+
+
+@dataclass(slots=True, eq=False)
+class Optimizer:
+    term: Term
+    weights: dict[Weight, int] = field(default_factory=dict)
+    hides_writes: bool = False  # a fused step
+    is_guessed: bool = False  # paired with its networks by name
+
+
+class Edge(NamedTuple):
+    guard: int
+    node: Node
+    through: Term  # the argument by which it enters
+
+
+@dataclass(slots=True, eq=False)
+class Node:
+    term: Term
+    order: int
+    parents: Sequence[Edge]
+    weights: Weights = ()
+    saves: int = FALSE
+    saved: Sequence[tuple[int, list[Write]]] = ()  # the write history of each saved tensor
+    freed: list[tuple[int, Backward]] = field(default_factory=list)
+    is_foreign: bool = False  # stands for a graph that came from out of sight
+    layers: Weights = ()  # the networks that it runs, frozen or not
+    is_opaque: bool = False  # a whole network that is not seen
+    may_keep: bool = False  # unknown code, which may hold on to its arguments
+    is_custom: bool = False  # its backward is the user's, or is watched by a hook
+    is_watched: bool = False  # its gradient is kept or shown to a hook
+
+
+@dataclass(slots=True, eq=False)
+class Tensor:
+    """Whatever a term stands for. What is no tensor simply has no graph."""
+
+    shape: int  # a hash of how it was computed, blind to detaching and to when
+    sources: Sequence[tuple[int, Node]] = ()
+    weights: Weights = ()  # the leaves that it is
+    writes: list[Write] = field(default_factory=list)  # shared with its views
+    is_tensor: bool = False  # for certain
+    is_sequence: bool = False
+    is_inert: bool = False
+    is_number: bool = False
+    alias_of: Weights = ()  # as `p.detach()` is
+    hides_writes: bool = False  # as `p.data` does
+    gradient_of: Weights = ()
+    optimizer: Optimizer | None = None  # whose `param_groups` this is part of
+
+
+@dataclass(slots=True, eq=False)
+class Backward:
+    term: Term
+    guard: int
+    roots: Sequence[Edge]
+    losses: Sequence[Term]
+    shape: int
+    retains: int
+    is_query: bool  # `autograd.grad`, which writes no `.grad`
+    creates_graph: bool
+    reach: dict[Node, int] = field(default_factory=dict)  # the nodes that run, from the root up
+    paths: dict[Node | Weight, int] = field(default_factory=dict)
+    weights: dict[Weight, int] = field(default_factory=dict)
+    inputs: set[Node | Weight] | None = None
+    assurances: list[tuple[bool, bool, bool]] = field(default_factory=list)
+    meant_for: dict[Step, int] = field(default_factory=dict)
+    flows: list[Flow] = field(default_factory=list)
+    cleared: set[Weight] = field(default_factory=set)
+
+
+@dataclass(slots=True, eq=False)
+class Step:
+    """A use of gradients: by an optimizer, or by code that reads `.grad`."""
+
+    term: Term
+    guard: int
+    weights: dict[Weight, int]
+    optimizer: Optimizer | None = None
+    updates: bool = True  # False for a mere reader
+
+
+@dataclass(slots=True, eq=False)
+class Clear:
+    term: Term
+    guard: int
+    weights: Weights
+
+
+@dataclass(slots=True, eq=False)
+class Flow:
+    """A backward's gradient for a weight arrives at a step."""
+
+    backward: Backward
+    step: Step
+    weight: Weight
+    guard: int
+
+
+class Damage(Enum):
+    FREED = auto()
+    STALE = auto()
+
+
+@dataclass(slots=True, eq=False)
+class Fault:
+    """A backward cannot run these nodes, for one cause."""
+
+    backward: Backward
+    cause: Backward | Write
+    nodes: list[Node]
+    guard: int
+
+    @property
+    def damage(self) -> Damage:
+        return Damage.FREED if isinstance(self.cause, Backward) else Damage.STALE
+
+
+@dataclass(slots=True, eq=False)
+class Escape:
+    term: Term
+    sources: Sequence[tuple[int, Node]]

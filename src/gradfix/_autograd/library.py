@@ -1,0 +1,281 @@
+"""The part of torch that decides where the program goes next. All else is left to the replay."""
+
+from __future__ import annotations
+
+import ast
+import re
+from functools import partial
+
+from gradfix._autograd import conventions, frameworks, modules, operations, spellings
+from gradfix._interp import classes, loops
+from gradfix._interp.conditions import truth
+from gradfix._interp.guards import TRUE
+from gradfix._interp.machine import Machine
+from gradfix._interp.records import Call
+from gradfix._interp.values import (
+    NONE,
+    Bound,
+    Const,
+    Function,
+    Instance,
+    Kind,
+    Seq,
+    Table,
+    Term,
+    Value,
+    dotted_name,
+    options_of,
+)
+
+_CAST = re.compile(r"float|double|half|long|int|bool|dtype")
+_TENSOR_CLASSES = ("Tensor", "Variable")
+_MODULE_CLASSES = spellings.LIST_MODULES | spellings.DICT_MODULES | {"torch.nn.Module"}
+
+
+class Torch:
+    def __init__(self) -> None:
+        self.hooks = modules.Hooks()
+
+    def owns(self, module: str) -> bool:
+        return module.partition(".")[0] in spellings.FRAMEWORKS or module.startswith("types.")
+
+    def customary(self, name: str) -> str | None:
+        return spellings.CUSTOMARY_IMPORTS.get(name)
+
+    def exports(self, module: str, name: str) -> bool:
+        if module in ("torch.nn", "torch.optim"):
+            return name[:1].isupper()
+        if module == "torch.autograd":
+            return name in ("Variable", "grad", "backward", "Function")
+        return module.startswith("torch") and operations.effect_of(name) is not None
+
+    def is_state(self, attribute: str) -> bool:
+        return attribute in spellings.STATE_ATTRIBUTES
+
+    def call(self, m: Machine, callee: Term, call: Call) -> Value | None:
+        if callee.kind is Kind.IMPORT:
+            return self._call_function(m, spellings.canonical(callee.name), callee, call)
+        if callee.kind is Kind.ATTRIBUTE and callee.name in _BOUND_LATER and callee.receiver:
+            m.emit(Kind.MARK, call.node, "called", callee)
+            return m.call_method(callee.receiver, callee.name, call)
+        maker = dotted_name(callee.receiver)
+        if spellings.last(maker) in spellings.GRAD_CONTEXTS and call.args:
+            return _decorated(callee, call.args[0])
+        if not self.hooks.of(callee) and not modules.layer_name(callee):
+            return None
+        return self.hooks.around(
+            m, callee, call, partial(modules.run_opaque, m, Kind.CALL, "", callee)
+        )
+
+    def _call_function(self, m: Machine, name: str, callee: Term, call: Call) -> Value | None:
+        first = call.argument(0)
+        owner, _, member = name.rpartition(".")
+        if name in _MODULE_CLASSES:
+            return classes.instantiate(m, classes.outside_class(name), call)
+        if name in ("torch.autograd.backward", "torch.autograd.grad"):
+            m.milestones += 1
+        elif member == "set_grad_enabled" and (flag := call.argument(0, "mode")) is not None:
+            term = m.emit_call(Kind.CALL, "", callee, call)
+            m.mode = m.guards.select(m.live, truth(m, flag), m.mode)
+            return term
+        elif name in spellings.WRAPPERS or spellings.reparametrization(name):
+            module = first or call.kwargs.get("module") or call.kwargs.get("model")
+            if module is not None:
+                m.emit(Kind.MARK, call.node, spellings.reparametrization(name) or "wrapped", module)
+            return module
+        if first is None:
+            return None
+        if name == "copy.deepcopy":
+            return modules.deep_copy(m, first, call, {})
+        if name.startswith("torch.utils.checkpoint") and member == "checkpoint":
+            return _checkpoint(m, first, call)
+        if name.endswith("amp.initialize"):
+            return first if len(call.args) == 1 else Seq.of(*call.args[:2])
+        rest = Call(call.node, call.args[1:], call.kwargs, call.operands, call.is_open)
+        if owner == "torch.Tensor":
+            return m.call_method(first, member, rest)
+        if isinstance(first, Instance) and owner in map(spellings.canonical, _bases(first)):
+            method = self.inherited(m, first, member)
+            return m.call(method, rest) if method else m.call_method(first.shadow, member, rest)
+        return None
+
+    def method(self, m: Machine, receiver: Value, name: str, call: Call) -> Value | None:
+        if name in spellings.SELF_RETURNING and not _is_other_use(name, call):
+            m.emit_call(Kind.METHOD, name, receiver, call)
+            return receiver
+        if name in ("parameters", "named_parameters"):
+            return modules.parameters(m, receiver, name, call)
+        if name in ("register_forward_hook", "register_forward_pre_hook"):
+            return self.hooks.register(m, receiver, name, call)
+        if name == "forward" and isinstance(receiver, Term):
+            return modules.run_opaque(m, Kind.METHOD, name, receiver, call)
+        if name in ("cpu", "float", "double", "half") and isinstance(receiver, Term):
+            return _same_object(m, receiver, name, call)
+        closure = call.argument(0, "closure")
+        if name == "step" and isinstance(closure, Function | Bound):
+            return _step_with_closure(m, receiver, closure, call)
+        m.milestones += name in spellings.BACKWARD_CALLS
+        return frameworks.method(m, receiver, name, call)
+
+    def construct(self, m: Machine, instance: Instance) -> None:
+        if modules.extends(instance, spellings.LIST_MODULES):
+            instance.contents = Seq("list", [], m.time)
+        elif modules.extends(instance, spellings.DICT_MODULES):
+            instance.contents = Table(m.time)
+        is_optimizer = next(filter(spellings.is_optimizer_class, instance.cls.outside_bases), None)
+        instance.shadow.name = modules.layer_base(instance) or is_optimizer or instance.shadow.name
+
+    def inherited(self, m: Machine, instance: Instance, name: str) -> Value | None:
+        if not modules.is_module(instance):
+            return None
+        special = (
+            frameworks.inherited(m, instance, name) if frameworks.is_lightning(instance) else None
+        )
+        return special or modules.inherited(m, self.hooks, instance, name)
+
+    def direct_call(self, m: Machine, receiver: Value, name: str, call: Call) -> None:
+        if name == "forward":
+            m.emit(Kind.MARK, call.node, "direct", receiver)
+
+    def exposed(self, m: Machine, value: Value, call: Call) -> Value:
+        is_network = any(modules.is_module(option) for _, option in options_of(value))
+        return modules.whole(m, value, call) if is_network else value
+
+    def drive(self, m: Machine, instance: Instance, method: str, call: Call) -> bool:
+        if method == "training_step" and frameworks.is_lightning(instance):
+            frameworks.fit(m, instance, call)
+            return True
+        return False
+
+    def mode_inside(self, m: Machine, context: Value) -> int | None:
+        mode, is_switch = m.mode, False
+        for guard, option in options_of(context):
+            is_call = isinstance(option, Term) and option.kind is Kind.CALL
+            name = dotted_name(option.receiver if is_call and isinstance(option, Term) else option)
+            member = spellings.last(name) if name.startswith("torch.") else ""
+            flag = option.argument(0, "mode") if is_call and isinstance(option, Term) else None
+            if member == "set_grad_enabled":
+                enabled = truth(m, flag or NONE)
+            elif member in spellings.GRAD_CONTEXTS:
+                is_on = TRUE if flag is None else truth(m, flag)
+                enabled = m.guards.select(is_on, int(spellings.GRAD_CONTEXTS[member]), m.mode)
+            else:
+                continue
+            mode, is_switch = m.guards.select(guard, enabled, mode), True
+        return mode if is_switch else None
+
+    def truth(self, term: Term) -> bool | None:
+        if term.kind is Kind.ATTRIBUTE:
+            is_parameter = isinstance(term.receiver, Term) and term.receiver.name == "*"
+            return term.name == "grad" or (term.name == "requires_grad" and is_parameter) or None
+        maker = dotted_name(term.origin.receiver) if term.origin.kind is Kind.CALL else ""
+        return spellings.is_layer_class(maker) or spellings.is_optimizer_class(maker) or None
+
+    def is_instance(self, value: Term | Instance, class_name: str) -> bool | None:
+        wanted = spellings.canonical(class_name)
+        is_module = modules.is_module(value) or (
+            isinstance(value, Term) and modules.layer_name(value)
+        )
+        if is_module and wanted == "torch.nn.Module":
+            return True
+        if wanted in spellings.WRAPPERS:
+            return None
+        if isinstance(value, Instance):
+            bases = value.cls.outside_bases
+            return None if "?" in bases else wanted in map(spellings.canonical, bases)
+        if layer := modules.layer_name(value):
+            return (
+                None if spellings.last(wanted).startswith("_") else spellings.last(wanted) == layer
+            )
+        return spellings.last(wanted) in _TENSOR_CLASSES if _is_tensor(value) else None
+
+    def length(self, term: Term) -> int | None:
+        term = term.origin
+        if term.kind is Kind.OPERATOR and term.name in ("add", "mul") and len(term.args) == 2:
+            scaled = [value for value in term.args if not isinstance(value, Const)]
+            return (
+                self.length(scaled[0]) if len(scaled) == 1 and isinstance(scaled[0], Term) else None
+            )
+        maker = dotted_name(term.receiver) if term.kind is Kind.CALL else ""
+        size = term.argument(0) if maker in ("torch.randn", "torch.rand") else None
+        return size.value if isinstance(size, Const) and type(size.value) is int else None
+
+
+_BOUND_LATER = spellings.words("backward step zero_grad item detach parameters")
+
+
+def _bases(instance: Instance) -> tuple[str, ...]:
+    extra = ("torch.nn.Module",) if modules.is_module(instance) else ()
+    return (*instance.cls.outside_bases, *extra)
+
+
+def _decorated(context: Term, function: Value) -> Value | None:
+    if not isinstance(function, Function):
+        return None
+    contexts = (*function.contexts, context)
+    return Function(function.node, function.scope, function.owner, function.style, contexts)
+
+
+def _is_other_use(name: str, call: Call) -> bool:
+    if name == "apply":
+        return not all(
+            isinstance(value, Function | Bound | Instance) for value in call.args
+        ) and not any("init" in conventions.name_of(value) for value in call.args)
+    if name == "to" and isinstance(call.node, ast.Call):
+        given = [*call.node.args, *(keyword.value for keyword in call.node.keywords)]
+        return any(_CAST.search(getattr(node, "attr", getattr(node, "id", ""))) for node in given)
+    return name in ("train", "eval") and not all(isinstance(value, Const) for value in call.args)
+
+
+def _same_object(m: Machine, receiver: Term, name: str, call: Call) -> Term:
+    """A cast gives a new tensor, but the same network."""
+    term = m.emit_call(Kind.METHOD, name, receiver, call)
+    term.same_as = receiver.origin
+    return term
+
+
+def _step_with_closure(m: Machine, optimizer: Value, closure: Value, call: Call) -> Value:
+    results: list[Value] = []
+
+    def evaluate_and_step() -> None:
+        mode, m.mode = m.mode, TRUE
+        results.append(m.call(closure, call.with_args()))
+        m.mode = mode
+        m.emit(Kind.METHOD, call.node, "step", optimizer)
+
+    loops.repeat(m, call.node, evaluate_and_step)
+    return results[0] if results else NONE
+
+
+def _checkpoint(m: Machine, function: Value, call: Call) -> Value:
+    inputs = call.args[1:]
+    result = m.call(function, Call(call.node, inputs, operands=call.operands))
+    reentrant = call.kwargs.get("use_reentrant")
+    if isinstance(reentrant, Const) and reentrant.value is False:
+        return result
+
+    def tie(value: Value) -> Value:
+        if isinstance(value, Seq):
+            return Seq(value.kind, [(guard, tie(inner)) for guard, inner in value.entries])
+        return m.emit(Kind.MARK, call.node, "checkpoint", value, inputs)
+
+    return tie(result)
+
+
+def _is_tensor(term: Term, depth: int = 8) -> bool:
+    if not depth:
+        return False
+    if term.kind in (Kind.OPERATOR, Kind.UPDATE):
+        inputs = (term.receiver, *term.args) if term.name != "format" else ()
+        return any(isinstance(value, Term) and _is_tensor(value, depth - 1) for value in inputs)
+    receiver = term.receiver
+    if not isinstance(receiver, Term) or term.kind not in (Kind.CALL, Kind.METHOD):
+        return False
+    name = operations.normalised(term.name or dotted_name(receiver))
+    if modules.layer_name(receiver):
+        return term.kind is Kind.CALL
+    effect = operations.effect_of(name)
+    if effect in (None, operations.Effect.NUMBER) or name in ("item", "tolist", "numpy"):
+        return False
+    is_torch = dotted_name(receiver).startswith("torch.") or _is_tensor(receiver, depth - 1)
+    return is_torch and name not in operations.SEQUENCE_MAKERS

@@ -1,0 +1,114 @@
+"""The names that torch and its neighbours give to things."""
+
+from __future__ import annotations
+
+import functools
+import re
+import sys
+
+
+def words(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+CUSTOMARY_IMPORTS = {
+    "torch": "torch", "nn": "torch.nn", "F": "torch.nn.functional", "optim": "torch.optim",
+    "autograd": "torch.autograd", "Variable": "torch.autograd.Variable", "np": "numpy",
+    "plt": "matplotlib.pyplot", "tqdm": "tqdm.tqdm", "DataLoader": "torch.utils.data.DataLoader",
+    "itertools": "itertools", "chain": "itertools.chain", "copy": "copy", "random": "random",
+    "math": "math", "os": "os", "time": "time", "pl": "lightning", "vutils": "torchvision.utils",
+    "torchvision": "torchvision", "Tensor": "torch.Tensor", "FloatTensor": "torch.FloatTensor",
+}  # fmt: skip
+FRAMEWORKS = words("torch lightning pytorch_lightning lightning_fabric accelerate")
+
+# What these give back carries no graph, and they keep none that they are given.
+INERT_PACKAGES = (
+    frozenset(sys.stdlib_module_names) - {"builtins", "functools", "operator"}
+) | words(
+    "numpy scipy pandas matplotlib seaborn PIL cv2 skimage sklearn imageio yaml toml h5py tqdm "
+    "wandb tensorboard tensorboardX visdom mlflow gym gymnasium omegaconf easydict librosa"
+)
+_INERT_PREFIXES = (
+    "torch.utils.data", "torch.utils.tensorboard", "torch.optim", "torch.cuda", "torch.backends",
+    "torch.nn.init", "torch.device", "torch.save", "torch.load", "torch.distributed.all_reduce",
+    "torchvision.datasets", "torchvision.utils", "torchvision.io",
+)  # fmt: skip
+
+LIST_MODULES = words("torch.nn.Sequential torch.nn.ModuleList torch.nn.ParameterList")
+DICT_MODULES = words("torch.nn.ModuleDict torch.nn.ParameterDict")
+WRAPPERS = words(
+    "torch.nn.DataParallel torch.nn.DistributedDataParallel torch.compile torch.jit.script "
+    "torch.nn.SyncBatchNorm.convert_sync_batchnorm torch.distributed.fsdp.FullyShardedDataParallel "
+    "torch.nn.utils.parametrizations.spectral_norm torch.nn.utils.parametrizations.weight_norm"
+)
+RECURRENT_LAYERS = words("LSTM GRU RNN LSTMCell MultiheadAttention")
+MODULE_METHODS = words(
+    "parameters named_parameters modules named_modules children named_children register_forward_hook "
+    "register_forward_pre_hook register_backward_hook register_full_backward_hook add_module"
+)
+SELF_RETURNING = words("to cuda train eval requires_grad_ apply share_memory pin_memory to_empty")
+BACKWARD_CALLS = words("backward grad manual_backward")
+# A file that holds none of these cannot be where a fault shows.
+TRIGGERS = (b"backward", b".forward", b"retain_graph", b"training_step", b"grad(")
+STATE_ATTRIBUTES = words("grad data requires_grad")
+GRAD_CONTEXTS = {"no_grad": False, "inference_mode": False, "enable_grad": True}
+_MODULE_BASES = words(
+    "LightningModule PreTrainedModel ModelMixin MessagePassing ScriptModule BaseModule"
+)
+_NOT_LAYERS = words("Parameter Buffer UninitializedParameter")
+
+
+@functools.cache
+def canonical(name: str) -> str:
+    name = re.sub(r"^torch\.nn\.(modules(\.[a-z_]+)?|parallel(\.[a-z_]+)?|parameter)\.(?=[A-Z_])",
+                  "torch.nn.", name)  # fmt: skip
+    name = re.sub(r"^torch\.nn\.utils\.(\w+_norm)\.\1$", r"torch.nn.utils.\1", name)
+    return name.replace(".variable.Variable", ".Variable").replace("autograd.grad_mode.", "")
+
+
+def last(name: str) -> str:
+    return name.rpartition(".")[2]
+
+
+@functools.cache
+def is_layer_class(name: str) -> bool:
+    package, _, cls = canonical(name).rpartition(".")
+    return package == "torch.nn" and cls.lstrip("_")[:1].isupper() and cls not in _NOT_LAYERS
+
+
+def is_pretrained_factory(name: str) -> bool:
+    return name.startswith(("torchvision.models.", "timm.create_model", "timm.models."))
+
+
+def is_module_base(name: str) -> bool:
+    if name.startswith("transformers.") and name.endswith("Model"):
+        return True
+    return is_layer_class(name) or is_pretrained_factory(name) or last(name) in _MODULE_BASES
+
+
+def is_optimizer_class(name: str) -> bool:
+    is_helper = "lr_scheduler" in name or "swa_utils" in name
+    return name.startswith("torch.optim.") and last(name)[:1].isupper() and not is_helper
+
+
+def is_lightning(name: str) -> bool:
+    return last(name) == "LightningModule"
+
+
+def reparametrization(name: str) -> str | None:
+    """The kind of an old-style helper that rebuilds a layer's weight in a forward pre-hook."""
+    name = canonical(name)
+    if name in ("torch.nn.utils.weight_norm", "torch.nn.utils.spectral_norm"):
+        return last(name)
+    is_pruning = name.startswith("torch.nn.utils.prune.") and last(name) not in (
+        "remove",
+        "is_pruned",
+    )
+    return "prune" if is_pruning else None
+
+
+@functools.cache
+def is_inert(name: str) -> bool:
+    if name.endswith("Tensor"):
+        return False
+    return name.partition(".")[0] in INERT_PACKAGES or name.startswith(_INERT_PREFIXES)

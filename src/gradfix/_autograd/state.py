@@ -1,0 +1,60 @@
+"""Everything that a replay builds up."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from gradfix._autograd import roles
+from gradfix._autograd.gradients import Gradients
+from gradfix._autograd.graph import Optimizer, Tensor, Weight
+from gradfix._autograd.ownership import Ownership
+from gradfix._autograd.roles import Roles
+from gradfix._autograd.tensors import Tensors
+from gradfix._interp.conditions import truth
+from gradfix._interp.guards import FALSE
+from gradfix._interp.machine import Machine
+from gradfix._interp.values import Term, Value, options_of
+
+
+class Assumption(NamedTuple):
+    """An excerpt's unbound name is taken to be a network's output, made anew where `at` reads it."""
+
+    network: Term
+    at: ast.AST
+
+
+class State:
+    def __init__(
+        self, machine: Machine, known: Roles, assumptions: Mapping[Term, Assumption]
+    ) -> None:
+        self.machine = machine
+        self.guards = machine.guards
+        self.roles = known
+        self.assumptions = assumptions
+        self.ownership = Ownership(self.guards, known)
+        self.tensors = Tensors(self.guards, self.ownership)
+        self.gradients = Gradients(self.guards)
+        self.identities: dict[Term, Tensor] = {}  # by origin, for what no operation has made
+        self.cuts: dict[Term, int] = {}  # operations that dropped a graph, and under what guard
+        self.toggled: dict[Weight, int] = {}
+        self.reparametrized: dict[Value, Term] = {}
+        self.backward_hooked: set[Value | None] = set()
+        self.ordinals: dict[int, int] = {}
+
+    def truth(self, value: Value | None) -> int:
+        return FALSE if value is None else truth(self.machine, value)
+
+    def optimizers(self, value: Value | None, guard: int) -> list[tuple[int, Optimizer]]:
+        return [
+            (self.guards.both(guard, inner_guard), self.ownership.optimizers[term])
+            for inner_guard, option in (options_of(value) if value else ())
+            for term in roles.shadows(option)
+            if term in self.ownership.optimizers
+        ]
+
+    def numbered(self, shape: int) -> int:
+        """Tell apart things that are made alike, such as two layers of one size."""
+        self.ordinals[shape] = self.ordinals.get(shape, 0) + 1
+        return hash((shape, self.ordinals[shape]))

@@ -1,0 +1,147 @@
+"""What a run does, in terms that stay comparable when the source is edited."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+from gradfix._autograd import conventions, roles
+from gradfix._autograd.graph import Backward, Fault, Node, Weight
+from gradfix._autograd.trace import Trace
+from gradfix._interp.guards import TRUE
+from gradfix._interp.records import Execution
+from gradfix._interp.values import Term
+
+Site = tuple[tuple[Path, int], ...]  # a statement and its callers, by their first lines as read
+Occurrence = tuple[Site, int]
+FaultKey = tuple[Site, Site]  # the backward, and the broken node
+
+
+class Delivery(NamedTuple):
+    """How one backward's gradient arrives at one use of one weight."""
+
+    paths: int
+    times: int
+    is_plausible: bool
+    is_meant: bool
+
+
+@dataclass
+class Summary:
+    faults: set[FaultKey] = field(default_factory=set)
+    deliveries: dict[tuple[Occurrence, Site, Hashable], Delivery] = field(default_factory=dict)
+    meant: set[tuple[Site, Site]] = field(default_factory=set)  # backward, step
+    losses: dict[Occurrence, int] = field(default_factory=dict)
+    assurances: dict[Occurrence, list[tuple[bool, bool, bool]]] = field(default_factory=dict)
+    exposed: set[Hashable] = field(default_factory=set)  # weights that unseen code could train
+    gap: str | None = None
+
+
+class Sites:
+    def __init__(self, original_line: Callable[[Path, int, int], int]) -> None:
+        self._original_line = original_line
+        self._known: dict[Execution, Site] = {}
+
+    def of(self, term: Term) -> Site:
+        return self._of(term.by)
+
+    def _of(self, execution: Execution | None) -> Site:
+        if execution is None:
+            return ()
+        if execution not in self._known:
+            path, node = execution.frame.file.path, execution.node
+            here = (path, self._original_line(path, node.lineno, node.col_offset))
+            self._known[execution] = (here, *self._of(execution.frame.caller))
+        return self._known[execution]
+
+    def of_fault(self, fault: Fault, node: Node) -> FaultKey:
+        return self.of(fault.backward.term), self.of(node.term)
+
+
+def summarise(trace: Trace, sites: Sites) -> Summary:
+    summary = Summary(gap=trace.gap)
+    summary.faults = {sites.of_fault(fault, node) for fault in trace.faults for node in fault.nodes}
+    names = _weight_names(trace, sites)
+    counts: Counter[Site] = Counter()
+    for backward in trace.backwards:
+        site = sites.of(backward.term)
+        counts[site] += 1
+        occurrence = (site, counts[site])
+        summary.meant.update((site, sites.of(step.term)) for step in backward.meant_for)
+        summary.losses[occurrence] = backward.shape
+        summary.assurances[occurrence] = backward.assurances
+        for use, target, delivery in _deliveries(trace, backward, sites):
+            key = (occurrence, use, names[target] if isinstance(target, Weight) else "node")
+            known = summary.deliveries.get(key)
+            summary.deliveries[key] = delivery if known is None else _merged(known, delivery)
+    summary.exposed = {names[weight] for weight in _exposed(trace) if weight.owners}
+    return summary
+
+
+def _merged(one: Delivery, other: Delivery) -> Delivery:
+    return Delivery(
+        one.paths + other.paths,
+        one.times + other.times,
+        one.is_plausible or other.is_plausible,
+        one.is_meant or other.is_meant,
+    )
+
+
+def _deliveries(
+    trace: Trace, backward: Backward, sites: Sites
+) -> list[tuple[Site, Weight | Node, Delivery]]:
+    found: list[tuple[Site, Weight | Node, Delivery]] = []
+    for flow in backward.flows:
+        is_plausible = trace.is_plausible(flow.guard)
+        is_meant = trace.is_plausible(flow.guard, backward.meant_for.get(flow.step, 0))
+        is_meant |= is_plausible and not flow.step.updates and not flow.weight.owners
+        delivery = Delivery(
+            backward.paths.get(flow.weight, 0), is_plausible, is_plausible, is_meant
+        )
+        found.append((sites.of(flow.step.term), flow.weight, delivery))
+    for weight, guard in backward.weights.items():
+        if weight.is_watched or (backward.is_query and weight.is_network):
+            is_plausible = trace.is_plausible(guard)
+            delivery = Delivery(backward.paths.get(weight, 0), 1, is_plausible, is_plausible)
+            found.append(((), weight, delivery))
+    for node in backward.reach:
+        if node.is_watched:
+            found.append(
+                (sites.of(node.term), node, Delivery(backward.paths.get(node, 0), 1, True, True))
+            )
+    return found
+
+
+def _weight_names(trace: Trace, sites: Sites) -> dict[Weight, Hashable]:
+    names: dict[Weight, Hashable] = {}
+    counts: Counter[Hashable] = Counter()
+    state = trace.state
+    for weight in (*state.ownership.weights.values(), *state.tensors.leaves):
+        term = weight.term
+        name: Hashable = sites.of(term)
+        if roles.parent_of(term) is not None or roles.is_unseen(term):
+            name = tuple(map(conventions.name_of, (term, *roles.ancestors_of(term))))
+        counts[name] += bool(weight.owners)
+        names[weight] = (name, counts[name] if weight.owners else 0)
+    return names
+
+
+def _exposed(trace: Trace) -> set[Weight]:
+    """What a backward out of sight could still reach: nothing lies behind a freed node."""
+    starts = [node for escape in trace.state.tensors.escapes for _, node in escape.sources]
+    starts += (
+        edge.node
+        for node in trace.state.tensors.nodes
+        if node.may_keep and node not in trace.reached
+        for edge in node.parents
+    )
+    seen: set[Node] = set()
+    while starts:
+        node = starts.pop()
+        if node not in seen and not (node.freed and node.saves == TRUE):
+            seen.add(node)
+            starts += (edge.node for edge in node.parents)
+    return {weight for node in seen for _, weight in node.weights}

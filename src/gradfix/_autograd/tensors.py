@@ -1,0 +1,214 @@
+"""The tensor that each term stands for, and the graph nodes that operations make."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from gradfix._autograd import roles
+from gradfix._autograd.graph import Edge, Escape, Node, Tensor, Weight, Weights, Write
+from gradfix._autograd.operations import Effect
+from gradfix._autograd.ownership import Ownership
+from gradfix._interp.guards import FALSE, TRUE, Guards
+from gradfix._interp.values import (
+    Choice,
+    Const,
+    Count,
+    Instance,
+    Kind,
+    Seq,
+    Table,
+    Term,
+    Value,
+    bindings_of,
+)
+
+Input = tuple[int, Term, Tensor]
+Saved = list[tuple[int, list[Write]]]
+
+
+class Tensors:
+    def __init__(self, guards: Guards, ownership: Ownership) -> None:
+        self.guards = guards
+        self.ownership = ownership
+        self.of: dict[Term, Tensor] = {}
+        self.nodes: list[Node] = []
+        self.leaves: list[Weight] = []
+        self.escapes: list[Escape] = []
+
+    def inputs(self, values: Iterable[Value | None], guard: int = TRUE) -> list[Input]:
+        """The tensors in these values, through choices and containers."""
+        found: list[Input] = []
+        for value in values:
+            if isinstance(value, Term):
+                if (tensor := self.of.get(value)) is not None:
+                    found.append((guard, value, tensor))
+            elif value is not None and not isinstance(value, Const):
+                found += self._nested(value, guard, 6)
+        return found
+
+    def _nested(self, value: Value, guard: int, depth: int) -> Iterator[Input]:
+        if isinstance(value, Term):
+            if value in self.of:
+                yield guard, value, self.of[value]
+        elif depth:
+            for inner_guard, inner in _contents(value):
+                if within := self.guards.both(guard, inner_guard):
+                    yield from self._nested(inner, within, depth - 1)
+
+    def shape(self, value: Value | None, depth: int = 4) -> int:
+        if isinstance(value, Term):
+            return self.of[value].shape if value in self.of else 0
+        if isinstance(value, Const):
+            return hash(repr(value.value))
+        if isinstance(value, Count):
+            return hash(repr(value.witness))
+        if value is None or not depth or isinstance(value, Instance):
+            return 0
+        shapes = [
+            self.shape(inner, depth - 1)
+            for guard, inner in _contents(value)
+            if self.guards.plausible(guard)
+        ]
+        if isinstance(value, Choice):
+            shapes = sorted(set(shapes))
+        return shapes[0] if len(shapes) == 1 else hash(tuple(shapes))
+
+    def shape_of(self, term: Term, name: str) -> int:
+        given = (term.receiver, *term.args, *term.kwargs.values())
+        return hash((name, *map(self.shape, given)))
+
+    def needs_grad(self, tensor: Tensor) -> int:
+        guards, needs = self.guards, FALSE
+        for guard, _ in tensor.sources:
+            needs = guards.either(needs, guard)
+        for guard, weight in tensor.weights:
+            needs = guards.either(needs, guards.both(guard, weight.enabled))
+        return needs
+
+    def any_needs_grad(self, inputs: Iterable[Input]) -> int:
+        needs = FALSE
+        for guard, _, tensor in inputs:
+            needs = self.guards.either(needs, self.guards.both(guard, self.needs_grad(tensor)))
+        return needs
+
+    def edges(self, inputs: Iterable[Input]) -> list[Edge]:
+        both = self.guards.both
+        return [
+            Edge(linked, node, through)
+            for guard, through, tensor in inputs
+            for source_guard, node in tensor.sources
+            if (linked := both(guard, source_guard))
+        ]
+
+    def weights_in(self, inputs: Iterable[Input]) -> list[tuple[int, Weight]]:
+        both = self.guards.both
+        return [(both(g, held), w) for g, _, tensor in inputs for held, w in tensor.weights]
+
+    def link(
+        self, term: Term, inputs: Sequence[Input], weights: Weights = (), saves: int = FALSE
+    ) -> list[tuple[int, Node]]:
+        """The sources of an operation's result: a new node, where a gradient is needed."""
+        guards, mode = self.guards, term.mode
+        if not mode:
+            return []
+        parents = self.edges(inputs)
+        held = [
+            (enabled, weight)
+            for guard, weight in (*weights, *self.weights_in(inputs))
+            if (enabled := guards.both(guard, weight.enabled))
+        ]
+        needs = FALSE
+        for guard in (*(edge.guard for edge in parents), *(guard for guard, _ in held)):
+            needs = guards.either(needs, guard)
+        if not (needs := guards.both(needs, mode)):
+            return []
+        node = Node(term, len(self.nodes), parents, held, saves, layers=weights)
+        self.nodes.append(node)
+        return [(needs, node)]
+
+    def operate(self, term: Term, name: str, effect: Effect, inputs: Sequence[Input]) -> Tensor:
+        is_tensor = any(tensor.is_tensor for _, _, tensor in inputs)
+        result = Tensor(self.shape_of(term, name), is_tensor=is_tensor)
+        if effect is Effect.VIEW and inputs:
+            result.writes, result.alias_of = inputs[0][2].writes, inputs[0][2].alias_of
+            result.hides_writes = inputs[0][2].hides_writes
+        saves = TRUE
+        if effect in (Effect.VIEW, Effect.PLAIN):
+            saves = FALSE
+        elif effect is Effect.UNSURE:
+            saves = self.ownership.doubt("saves")
+        result.sources = self.link(term, inputs, saves=saves)
+        if result.sources and saves == TRUE:
+            result.sources[0][1].saved = self._saved(effect, inputs, result)
+        return result
+
+    def _saved(self, effect: Effect, inputs: Sequence[Input], result: Tensor) -> Saved:
+        saved: Saved = []
+        if effect in (Effect.SAVES_OUTPUT, Effect.SAVES_BOTH):
+            saved.append((TRUE, result.writes))
+        if effect in (Effect.SAVES_INPUT, Effect.SAVES_BOTH):
+            saved += self.histories(inputs, TRUE)
+        if effect is Effect.PRODUCT:
+            for index, entry in enumerate(inputs):
+                others = [*inputs[:index], *inputs[index + 1 :]]
+                saved += self.histories([entry], self.any_needs_grad(others))
+        return saved
+
+    def histories(self, inputs: Iterable[Input], when: int) -> Saved:
+        saved: Saved = []
+        for guard, _, tensor in inputs:
+            if kept := self.guards.both(when, guard):
+                saved.append((kept, tensor.writes))
+                aliases = () if tensor.hides_writes else tensor.alias_of
+                for held, weight in (*tensor.weights, *aliases):
+                    saved.append((self.guards.both(kept, held), weight.writes))
+        return saved
+
+    def foreign(self, term: Term) -> list[tuple[int, Node]]:
+        """The sources of a value that may bring a graph from out of sight."""
+        doubt = self.ownership.doubt("foreign")
+        node = Node(term, len(self.nodes), (), saves=TRUE, is_foreign=True)
+        self.nodes.append(node)
+        return [(doubt, node)]
+
+    def new_leaf(self, term: Term, enabled: int) -> Weight:
+        self.leaves.append(Weight(term, is_network=False, enabled=enabled))
+        return self.leaves[-1]
+
+    def escape(self, term: Term, inputs: Iterable[Input]) -> None:
+        sources = [(self.guards.both(term.guard, e.guard), e.node) for e in self.edges(inputs)]
+        if sources:
+            self.escapes.append(Escape(term, sources))
+
+    def network_weights(self, value: Value | None, guard: int = TRUE) -> list[tuple[int, Weight]]:
+        """The weights of the networks that this value is or holds."""
+        if isinstance(value, Instance):
+            return []  # the library hands over an instance as its `whole`
+        if not isinstance(value, Term):
+            return [
+                entry
+                for inner_guard, inner in _contents(value)
+                for entry in self.network_weights(inner, self.guards.both(guard, inner_guard))
+            ]
+        term = next(roles.origins(value))
+        if term.kind is Kind.MARK and term.name == "whole":
+            parts = self.network_weights(term.args[0], guard)
+            return parts + self.weights_in(self.inputs(term.args, guard))
+        if term.kind is Kind.ELEMENT and term.name == "*":
+            return self.network_weights(term.receiver, guard)
+        if term.kind is Kind.PICK:
+            unsure = self.guards.both(guard, self.ownership.doubt("picked", term))
+            return self.network_weights(Seq.of(*term.args), unsure)
+        return [(self.guards.both(guard, g), weight) for g, weight in self.ownership.within(term)]
+
+
+def _contents(value: Value | None) -> Sequence[tuple[int, Value]]:
+    if isinstance(value, Choice):
+        return value.options
+    if isinstance(value, Seq):
+        return value.entries
+    if isinstance(value, Table):
+        return [(b.guard, b.value) for cell in value.cells.values() for b in bindings_of(cell)]
+    if isinstance(value, Instance) and value.cls.record_fields is not None:
+        return [(cell.guard, cell.value) for cell in value.cells.values()]
+    return ()

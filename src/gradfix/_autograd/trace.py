@@ -1,0 +1,259 @@
+"""The record of one run, and the questions that rules ask of it."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+from gradfix._autograd import conventions, operations, roles
+from gradfix._autograd.gradients import leading_to, upstream
+from gradfix._autograd.graph import Backward, Damage, Fault, Node, Step, Tensor, Weight, Write
+from gradfix._autograd.modules import Hooks, is_module
+from gradfix._autograd.state import State
+from gradfix._interp import entries
+from gradfix._interp.functions import receiver_of
+from gradfix._interp.records import Frame
+from gradfix._interp.values import Kind, Term, Value, terms_in
+from gradfix._source.span import Span
+
+
+@dataclass(eq=False)
+class Failure:
+    """One backward that will raise, with all that is wrong with it."""
+
+    backward: Backward
+    faults: list[Fault]
+
+    @property
+    def nodes(self) -> set[Node]:
+        return {node for fault in self.faults for node in fault.nodes}
+
+    @property
+    def first(self) -> Fault:
+        """The fault that PyTorch meets first. Where a node is both, freed wins over stale."""
+        return max(self.faults, key=lambda f: (f.nodes[0].order, f.damage is Damage.FREED))
+
+    @property
+    def steps(self) -> list[Write]:
+        """The updates of weights that spoil it."""
+        return [f.cause for f in self.faults if isinstance(f.cause, Write) and f.cause.step]
+
+
+def span_of(term: Term) -> Span:
+    return Span.of(term.frame.file.path, term.node)
+
+
+def is_network_frame(frame: Frame) -> bool:
+    is_forward = frame.function is not None and frame.function.name == "forward"
+    return frame.callee is not None or (is_forward and is_module(receiver_of(frame)))
+
+
+def site_of(term: Term) -> tuple[ast.AST, ...]:
+    """The same for every time that the program comes this way."""
+    return (term.node, *(execution.node for execution in term.by.stack()))
+
+
+class Trace:
+    def __init__(self, state: State, hooks: Hooks, *, is_open: bool, gap: str | None) -> None:
+        self.state = state
+        self.hooks = hooks
+        self.is_open = is_open  # it starts at a function whose callers are unseen
+        self.gap = gap  # why a part of the program is missing, if one is
+        self.machine = state.machine
+        self.guards = state.guards
+        self.backwards = state.gradients.backwards
+        self.steps = state.gradients.steps
+        self.clears = state.gradients.clears
+        self.faults = state.gradients.faults
+        self._useful: dict[tuple[Backward, bool], set[Node]] = {}
+        self.memo: dict[object, object] = {}  # for indexes that only some rules need
+
+    def tensor(self, term: Term) -> Tensor:
+        return self.state.tensors.of[term]
+
+    def nodes_in(self, value: Value | None) -> Iterator[Node]:
+        for term in terms_in(value):
+            yield from (node for _, node in self.tensor(term).sources)
+
+    def is_plausible(self, *guards: int) -> bool:
+        joint = 1
+        for guard in guards:
+            joint = self.guards.both(joint, guard)
+        return bool(self.guards.plausible(joint))
+
+    def is_assumed(self, earlier: Term, later: Term) -> bool:
+        return entries.is_assumed(self.machine, earlier, later)
+
+    @cached_property
+    def failures(self) -> list[Failure]:
+        """The first failure of each backward call in the source, for each kind of cause."""
+        by_backward: dict[Backward, Failure] = {}
+        for fault in self.faults:
+            if not self.is_assumed(fault.cause.term, fault.backward.term):
+                failure = by_backward.setdefault(fault.backward, Failure(fault.backward, []))
+                failure.faults.append(fault)
+        found, seen = [], set()
+        for failure in by_backward.values():
+            site = site_of(failure.backward.term)
+            broken = {(site, node.term.node, node.term.by.node) for node in failure.nodes}
+            if not broken <= seen:
+                found.append(failure)
+            seen |= broken
+        return found
+
+    def first_of_each(self, backwards: Iterable[Backward]) -> list[Backward]:
+        first: dict[object, Backward] = {}
+        for backward in backwards:
+            first.setdefault(site_of(backward.term), backward)
+        return list(first.values())
+
+    def trained_by(self, backward: Backward) -> set[Weight]:
+        """The weights that the steps meant for this backward update with its gradients."""
+        return {
+            flow.weight
+            for flow in backward.flows
+            if self.is_plausible(flow.guard, backward.meant_for.get(flow.step, 0))
+        }
+
+    def intended_for(self, backward: Backward) -> set[Weight]:
+        """The weights of the steps meant for it, whether it reaches them or not."""
+        return {
+            weight
+            for step, meant in backward.meant_for.items()
+            for weight, held in step.weights.items()
+            if self.is_plausible(meant, held)
+        }
+
+    def wanted_by(self, backward: Backward, *, by_anyone: bool) -> set[Node | Weight]:
+        """Where its gradients must arrive: at the steps meant for it, or at any use at all."""
+        if backward.is_query:
+            return backward.inputs or {*backward.weights, *backward.reach}
+        wanted: set[Node | Weight] = {weight for weight in backward.weights if weight.is_watched}
+        wanted.update(node for node in backward.reach if node.is_watched)
+        for flow in backward.flows:
+            is_meant = self.guards.both(flow.guard, backward.meant_for.get(flow.step, 0))
+            is_read = not flow.step.updates and not flow.weight.owners
+            if by_anyone or is_meant or is_read:
+                wanted.add(flow.weight)
+        return wanted
+
+    def useful_to(self, backward: Backward, *, by_anyone: bool = False) -> set[Node]:
+        """The nodes that it has to run for that. With no use in sight, all of them."""
+        if (backward, by_anyone) not in self._useful:
+            wanted = self.wanted_by(backward, by_anyone=by_anyone)
+            useful = leading_to(backward.reach, wanted)
+            useful.update(node for node in wanted if isinstance(node, Node) and node.is_watched)
+            is_aimless = not wanted and not backward.meant_for
+            self._useful[backward, by_anyone] = set(backward.reach) if is_aimless else useful
+        return self._useful[backward, by_anyone]
+
+    def passes_through(self, backward: Backward) -> set[Weight]:
+        """The weights of networks that lie on its way to those that it trains."""
+        trained = self.trained_by(backward)
+        on_the_way = leading_to(backward.reach, set(trained))
+        return {w for node in on_the_way for _, w in node.layers if w not in trained}
+
+    def are_opposed(self, one: Backward, other: Backward) -> bool:
+        """Whether one trains a network that the other only goes through, as in a GAN."""
+        if any(node.is_custom for backward in (one, other) for node in backward.reach):
+            return False  # such as a gradient reversal, which is there to send gradients on
+        return any(
+            self.trained_by(first) & self.passes_through(second)
+            for first, second in ((one, other), (other, one))
+        )
+
+    def backwards_for(self, step: Step) -> list[Backward]:
+        return [b for b in self.backwards if self.is_plausible(b.meant_for.get(step, 0))]
+
+    @cached_property
+    def reached(self) -> set[Node]:
+        return {node for backward in self.backwards for node in backward.reach}
+
+    @cached_property
+    def visitors(self) -> dict[Node, list[Backward]]:
+        found: dict[Node, list[Backward]] = {}
+        for backward in self.backwards:
+            for node in backward.reach:
+                found.setdefault(node, []).append(backward)
+        return found
+
+    @cached_property
+    def escapes(self) -> dict[Node, Term]:
+        """The nodes that code out of sight may send a gradient through, and what lets them out."""
+        exits = [(e.term, source) for e in self.state.tensors.escapes for source in e.sources]
+        for node in self.state.tensors.nodes:
+            if node.may_keep and node not in self.reached:
+                exits += [(node.term, (edge.guard, edge.node)) for edge in node.parents]
+        found: dict[Node, Term] = {}
+        for term, (_, start) in exits:
+            waiting = [start]
+            while waiting:
+                node = waiting.pop()
+                if node not in found:
+                    found[node] = term
+                    waiting += (edge.node for edge in node.parents)
+        return found
+
+    @cached_property
+    def unseen_hook(self) -> bool:
+        """Whether a forward hook that may keep activations was never seen to run."""
+        hooks = (hook for listed in self.hooks.by_module.values() for hook in listed)
+        return any(hook not in self.hooks.run or isinstance(hook.function, Term) for hook in hooks)
+
+    def behind(self, value: Value | None) -> dict[Node, int]:
+        sources = [s for term in terms_in(value) for s in self.tensor(term).sources]
+        return upstream(self.guards, sources)
+
+    def behind_nodes(self, nodes: Iterable[Node]) -> dict[Node, int]:
+        return upstream(self.guards, [(1, node) for node in nodes])
+
+    def loss_terms(self, backward: Backward) -> list[Term]:
+        """The summands of its loss, and the sums and scalings that join them, from the top."""
+        found: dict[Term, None] = {}
+        waiting = list(backward.losses)
+        while waiting:
+            term = waiting.pop()
+            if term not in found:
+                found[term] = None
+                waiting += self.parts_of(term)
+        return list(found)
+
+    def parts_of(self, term: Term) -> list[Term]:
+        """What a sum or a scaling is made of; nothing for any other operation."""
+        name = operations.normalised(term.name or getattr(term.receiver, "name", ""))
+        if term.kind not in _COMPUTED or name not in operations.COMBINING:
+            return []
+        given = (term.receiver, *term.args) if term.kind is not Kind.CALL else term.args[:1]
+        parts = [part for value in given for part in terms_in(value)]
+        if name in ("mul", "truediv", "div") and sum(map(self._is_computed, parts)) > 1:
+            return []
+        return [part for part in parts if not self.tensor(part).is_inert]
+
+    def _is_computed(self, term: Term) -> bool:
+        tensor = self.tensor(term)
+        return tensor.is_tensor or any(self.is_plausible(guard) for guard, _ in tensor.sources)
+
+    def call_of(self, node: Node, seen_from: Term) -> tuple[Span, str]:
+        """The outermost call of a network that made this node, and what the source calls it."""
+        term = node.term
+        file, expression = term.frame.file, term.node
+        for frame in term.frame.stack():
+            if frame.spans(seen_from.time) or frame.parent is None or frame.call is None:
+                break
+            if is_network_frame(frame):
+                file, expression = frame.parent.file, frame.call.node
+        callee = expression.func if isinstance(expression, ast.Call) else expression
+        if isinstance(callee, ast.Attribute) and callee.attr == "forward":
+            callee = callee.value
+        name = file.text_of(callee)
+        if term.kind is Kind.FREE and node.weights:
+            name = conventions.name_of(node.weights[0][1].term)
+        return Span.of(file.path, expression), name if len(name) < 50 else name[:47] + "..."
+
+    def is_unseen(self, weight: Weight) -> bool:
+        return roles.is_unseen(weight.term)
+
+
+_COMPUTED = (Kind.OPERATOR, Kind.UPDATE, Kind.METHOD, Kind.CALL)

@@ -1,0 +1,122 @@
+"""Runs one entry point, asks every rule, and keeps the answers as plain data."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Hashable
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from gradfix._autograd.graph import Backward
+from gradfix._autograd.summary import FaultKey, Site, Sites, Summary, summarise
+from gradfix._autograd.trace import Trace
+from gradfix._autograd.tracing import trace_entry
+from gradfix._engine.draft import Draft
+from gradfix._interp.budgets import BudgetError
+from gradfix._interp.entries import Entry
+from gradfix._interp.values import Kind
+from gradfix._rules.catalog import RULES
+from gradfix._rules.model import HoldBack, Report, Rule
+from gradfix._source.span import Span
+
+Key = tuple[str, Path, int, int]  # a rule's code, and a place in the file as it was read
+FunctionKey = tuple[Path, int]  # by its first line as read; 0 for a module's body
+
+
+@dataclass(frozen=True, eq=False)
+class Proposal:
+    """A report, freed from its trace. Its places are as read; its edits fit the current draft."""
+
+    rule: Rule
+    report: Report
+    shown_at: tuple[Span, ...]  # for each candidate
+    failing: Site | None
+    mends: frozenset[FaultKey]
+    may_mend: frozenset[FaultKey]  # where it answers for no node in particular: one must go
+    territory: frozenset[Hashable]  # fixes with none in common do not depend on each other
+
+    @property
+    def key(self) -> Key:
+        at = self.report.at
+        return self.rule.code, at.path, at.line, at.column
+
+
+@dataclass
+class Analysis:
+    summary: Summary
+    proposals: list[Proposal] = field(default_factory=list)
+    held_back: dict[Key, tuple[Span, str]] = field(default_factory=dict)
+    visited: set[FunctionKey] = field(default_factory=set)
+    unresolved: set[str] = field(default_factory=set)  # methods called on unknown objects
+    skipped: list[tuple[Span, str]] = field(default_factory=list)  # calls shut by a budget
+
+
+def function_key(draft: Draft, path: Path, node: ast.AST | None) -> FunctionKey:
+    if not isinstance(node, ast.stmt | ast.expr):
+        return path, 0
+    return path, draft.original_line(path, node.lineno, node.col_offset)
+
+
+def analyse(draft: Draft, entry: Entry, watched: frozenset[str]) -> Analysis:
+    try:
+        trace = trace_entry(draft.project, draft.file(entry.path), entry, watched)
+        return _question(draft, entry, trace)
+    except BudgetError as error:
+        return Analysis(Summary(gap=str(error)))
+
+
+def _question(draft: Draft, entry: Entry, trace: Trace) -> Analysis:
+    sites = Sites(draft.original_line)
+    analysis = Analysis(summarise(trace, sites))
+    functions = {(f.file.path, f.function.node) for f in trace.machine.frames if f.function}
+    analysis.visited = {function_key(draft, path, node) for path, node in functions}
+    if not entry.function:
+        analysis.visited.add((entry.path, 0))
+    for term in trace.machine.log:
+        if term.kind is Kind.METHOD:
+            analysis.unresolved.add(term.name)
+        elif term.kind is Kind.SKIPPED and term.name and not analysis.skipped:
+            at = draft.original_span(Span.of(term.frame.file.path, term.node))
+            analysis.skipped.append((at, term.name))
+    for rule in RULES:
+        for answer in rule.check(trace):
+            if isinstance(answer, HoldBack):
+                at = draft.original_span(answer.at)
+                analysis.held_back.setdefault((rule.code, *at[:3]), (at, answer.reason))
+            else:
+                analysis.proposals.append(_proposal(draft, trace, sites, rule, answer))
+    return analysis
+
+
+def _proposal(draft: Draft, trace: Trace, sites: Sites, rule: Rule, report: Report) -> Proposal:
+    failure, concerned = report.failure, list(report.backwards)
+    faults: dict[FaultKey, bool] = {}
+    if failure is not None:
+        concerned.append(failure.backward)
+        for fault in failure.faults:
+            concerned += [fault.cause] if isinstance(fault.cause, Backward) else []
+            for node in fault.nodes:
+                key = sites.of_fault(fault, node)
+                faults[key] = faults.get(key, True) and node in (report.mends or ())
+    territory: set[Hashable] = {sites.of(backward.term) for backward in concerned}
+    for backward in concerned:
+        sharers = {other for node in backward.reach for other in trace.visitors[node]}
+        territory.update(sites.of(other.term) for other in sharers)
+    at = draft.original_span(report.at)
+    plain = replace(
+        report,
+        at=at,
+        story=[(draft.original_span(span), text) for span, text in report.story],
+        failure=None,
+        mends=None,
+        backwards=(),
+    )
+    return Proposal(
+        rule,
+        plain,
+        tuple(draft.original_span(c.at) if c.at else at for c in report.candidates),
+        sites.of(failure.backward.term) if failure else None,
+        frozenset(key for key, is_mended in faults.items() if is_mended),
+        frozenset(faults),
+        frozenset(territory),
+    )

@@ -1,0 +1,53 @@
+"""The project with some edits made, and the way back from there to the files as they were read."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from gradfix._rewrite.edits import Edit
+from gradfix._source.project import Project, SourceFile
+from gradfix._source.span import Span
+
+Origin = Callable[[int, int], tuple[int, int]]
+
+
+@dataclass(frozen=True)
+class Draft:
+    project: Project
+    origins: Mapping[Path, tuple[Origin, ...]] = field(default_factory=dict)  # latest first
+
+    def file(self, path: Path) -> SourceFile:
+        file = self.project.parsed(path)
+        assert file is not None
+        return file
+
+    def edited(self, edits: Iterable[Edit]) -> Draft:
+        """Raises RewriteError."""
+        from gradfix._rewrite.apply import rewrite
+
+        by_path: dict[Path, list[Edit]] = {}
+        for edit in edits:
+            by_path.setdefault(edit.at.path, []).append(edit)
+        files, origins = {}, dict(self.origins)
+        for path, own in by_path.items():
+            result = rewrite(self.file(path).document, self.file(path).tree, own)
+            files[path] = SourceFile(path, result.document, result.tree)
+            origins[path] = (result.origin, *origins.get(path, ()))
+        return Draft(self.project.with_files(files), origins)
+
+    def original(self, path: Path, line: int, column: int) -> tuple[int, int]:
+        for origin in self.origins.get(path, ()):
+            line, column = origin(line, column)
+        return line, column
+
+    def original_line(self, path: Path, line: int, column: int) -> int:
+        return self.original(path, line, column)[0]
+
+    def original_span(self, span: Span) -> Span:
+        if span.path not in self.origins:
+            return span
+        start = self.original(span.path, span.line, span.column)
+        end_line, last = self.original(span.path, span.end_line, max(0, span.end_column - 1))
+        return Span(span.path, *start, *max((end_line, last + 1), (start[0], start[1] + 1)))

@@ -1,0 +1,225 @@
+"""Chooses where runs start: climbs from each call of interest to the code that may lead to it."""
+
+from __future__ import annotations
+
+import ast
+import re
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from gradfix._autograd import spellings
+from gradfix._interp import syntax
+from gradfix._interp.entries import Entry
+from gradfix._source.imports import ImportGraph
+from gradfix._source.project import Project, SourceFile
+
+_CLIMB = 6
+_MOST_CALLERS = 24
+_IMPORT_STEPS = 3
+_SEED = re.compile(r"backward|\.\s*forward\s*\(|grad\s*\(|training_step")
+_ALIAS = re.compile(r"\b(?:backward|grad) as (\w+)")
+_CALLED_THROUGH_CLASS = spellings.words(
+    "forward __call__ __init__ __post_init__ training_step backward"
+)
+_TORCH_METHODS = spellings.words(
+    "forward backward step train eval update zero_grad __call__ __init__"
+)
+
+
+@dataclass(eq=False)
+class Unit:
+    """A module's body, a function or a method, with the functions nested in it."""
+
+    file: SourceFile
+    owner: str
+    node: ast.FunctionDef | ast.AsyncFunctionDef | None
+    height: int = 0
+    trains: bool = False
+    callers: list[Unit] = field(default_factory=list)
+    has_unseen_callers: bool = False
+
+    @property
+    def name(self) -> str:
+        return self.node.name if self.node else ""
+
+    @property
+    def key(self) -> tuple[Path, str, str]:
+        return self.file.path, self.owner, self.name
+
+
+class _Outline:
+    """The units of one file, by line."""
+
+    def __init__(self, file: SourceFile) -> None:
+        self.file = file
+        self.body = Unit(file, "", None)
+        self.units: list[Unit] = []
+        self._statements: list[tuple[ast.stmt, Unit | None]] = []
+        for statement in syntax.statements_in(file.tree.body):
+            if isinstance(statement, ast.ClassDef):
+                self._statements.append((statement, None))
+                for member in syntax.statements_in(statement.body):
+                    self._add(member, statement.name)
+            elif not self._add(statement, ""):
+                self._statements.append((statement, self.body))
+        self._starts = [statement.lineno for statement, _ in self._statements]
+        self._text = "\n".join(file.document.lines)
+
+    def _add(self, statement: ast.stmt, owner: str) -> bool:
+        if isinstance(statement, syntax.FUNCTIONS):
+            self.units.append(Unit(self.file, owner, statement))
+            self._statements.append((statement, self.units[-1]))
+        return isinstance(statement, syntax.FUNCTIONS)
+
+    def matching(self, pattern: re.Pattern[str]) -> Iterator[tuple[ast.stmt, Unit]]:
+        line, position, last = 1, 0, -1
+        for match in pattern.finditer(self._text):
+            line += self._text.count("\n", position, match.start())
+            position = match.start()
+            index = bisect_right(self._starts, line) - 1
+            if index != last and index >= 0:
+                statement, unit = self._statements[index]
+                if unit is not None and line <= (statement.end_lineno or 0):
+                    yield statement, unit
+            last = index
+
+
+class EntryPoints:
+    def __init__(self, project: Project, graph: ImportGraph, seed_files: Iterable[Path]) -> None:
+        self._project, self._graph = project, graph
+        self._outlines: dict[Path, _Outline | None] = {}
+        self._related: dict[tuple[Path, bool], list[Path]] = {}
+        self._watched = set(spellings.BACKWARD_CALLS) | {"step"}
+        found: dict[Unit, None] = {}
+        for path in seed_files:
+            found.update((unit, None) for unit in self._seeds(path))
+        self._climb(found)
+        self.units = sorted(found, key=lambda u: (u.node is not None, -u.height, u.key))
+        self._watched.update(unit.name for unit in found if unit.trains)
+        self.watched = frozenset(self._watched)
+
+    def entry(self, unit: Unit) -> Entry:
+        if not unit.owner:
+            return Entry(unit.file.path, "", unit.name)
+        rivals = [
+            other
+            for other in self.units
+            if other.key[:2] == unit.key[:2] and other is not unit and other.trains
+            if not any(caller.key[:2] == unit.key[:2] for caller in other.callers)
+        ]
+        call = f".{unit.name}(".encode()
+        is_called = (
+            not rivals
+            and unit.trains
+            and any(call in self._project.data(p) for p in self._graph.imports)
+        )
+        return Entry(unit.file.path, unit.owner, unit.name, is_sole=is_called)
+
+    def is_reached_unseen(self, unit: Unit, unresolved: set[str]) -> bool:
+        """Whether a caller may exist that no run has followed into this unit."""
+        is_dispatched = bool(unit.owner) and unit.name in unresolved - _TORCH_METHODS
+        return unit.node is not None and (unit.has_unseen_callers or is_dispatched)
+
+    def _outline(self, path: Path) -> _Outline | None:
+        if path not in self._outlines:
+            file = self._project.parsed(path)
+            self._outlines[path] = file and _Outline(file)
+        return self._outlines[path]
+
+    def _seeds(self, path: Path) -> Iterator[Unit]:
+        outline = self._outline(path)
+        if outline is None:
+            return
+        aliases = _ALIAS.findall(outline.file.document.text)
+        self._watched.update(aliases)
+        names = spellings.BACKWARD_CALLS.union(aliases)
+        pattern = re.compile("|".join([_SEED.pattern, *aliases]))
+        for statement, unit in outline.matching(pattern):
+            trains, calls_forward = _interest(statement, names)
+            if trains or unit.name == "training_step":
+                unit.trains = True
+                self._watch_nested(statement)
+            if unit.trains or calls_forward:
+                yield unit
+
+    def _watch_nested(self, statement: ast.stmt) -> None:
+        nested = [
+            n for n in ast.walk(statement) if isinstance(n, syntax.FUNCTIONS) and n is not statement
+        ]
+        for _ in range(2):
+            self._watched.update(n.name for n in nested if self._watched & syntax.called_names(n))
+
+    def _climb(self, found: dict[Unit, None]) -> None:
+        frontier = list(found)
+        for height in range(1, _CLIMB + 1):
+            following: dict[Unit, None] = {}
+            for unit in frontier:
+                unit.callers = unit.callers or self._callers(unit)
+                for caller in unit.callers:
+                    if caller not in found or (unit.trains and not caller.trains):
+                        following[caller] = None
+                    caller.height = max(caller.height, height)
+                    if unit.trains and not caller.trains and caller.node is not None:
+                        self._watched.add(unit.name)
+                        self._watch_nested(caller.node)
+                    caller.trains |= unit.trains
+            found.update(following)
+            frontier = list(following)
+        for unit in found:  # a caller must be tried before what it calls
+            for caller in unit.callers:
+                caller.height = max(caller.height, min(unit.height + 1, 2 * _CLIMB))
+
+    def _callers(self, unit: Unit) -> list[Unit]:
+        if unit.node is None:
+            return []
+        is_implicit = bool(unit.owner) and unit.name in _CALLED_THROUGH_CLASS
+        name = unit.owner if is_implicit else unit.name
+        pattern = re.compile(
+            rf"(?<=\.){name}\b" if unit.owner and not is_implicit else rf"\b{name}\b"
+        )
+        needle = name.encode()
+        paths = [
+            path
+            for path in self._related_files(unit.file.path, is_method=bool(unit.owner))
+            if needle in self._project.data(path) or not name.isascii()
+        ]
+        callers: dict[Unit, None] = {}
+        for path in paths[:_MOST_CALLERS]:
+            outline = self._outline(path)
+            unit.has_unseen_callers |= outline is None
+            for statement, caller in outline.matching(pattern) if outline else ():
+                is_own = is_implicit and caller.key[:2] == unit.key[:2]
+                if caller is not unit and not is_own and name in _mentions(statement):
+                    callers[caller] = None
+        unit.has_unseen_callers |= max(len(paths), len(callers)) > _MOST_CALLERS
+        return list(callers)[:_MOST_CALLERS]
+
+    def _related_files(self, path: Path, *, is_method: bool) -> list[Path]:
+        """Files that may call into this one: a method's caller need not import its class."""
+        if (path, is_method) not in self._related:
+            related = self._graph.users([path], _IMPORT_STEPS)
+            if is_method:
+                related |= self._graph.used(self._graph.users([path], 1), 1)
+            self._related[path, is_method] = [path, *sorted(related - {path})]
+        return self._related[path, is_method]
+
+
+@syntax.remembered
+def _mentions(statement: ast.stmt) -> frozenset[str]:
+    return frozenset(map(syntax.last_name, ast.walk(statement)))
+
+
+def _interest(statement: ast.stmt, backward_calls: frozenset[str]) -> tuple[bool, bool]:
+    """Whether the statement holds a backward call, and whether it holds a `.forward` call."""
+    trains = calls_forward = False
+    for node in ast.walk(statement):
+        if isinstance(node, ast.Call):
+            name = syntax.last_name(node.func)
+            trains |= name in backward_calls
+            if name == "forward" and isinstance(node.func, ast.Attribute):
+                calls_forward |= syntax.last_name(getattr(node.func.value, "func", node)) != "super"
+        elif isinstance(node, ast.Expr):
+            trains |= syntax.last_name(node.value) == "backward"
+    return trains, calls_forward

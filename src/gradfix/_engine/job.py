@@ -1,0 +1,174 @@
+"""Analyses and repairs one group of files that imports tie together."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from gradfix._engine.analysis import Analysis, FunctionKey, analyse, function_key
+from gradfix._engine.draft import Draft
+from gradfix._engine.entry_points import EntryPoints
+from gradfix._engine.findings import Presenter, display_path
+from gradfix._engine.planner import Planner, Policy, Verdict
+from gradfix._engine.settings import Settings
+from gradfix._engine.suppressions import Suppressions
+from gradfix._interp.entries import Entry
+from gradfix._results import Note, Result, Skipped
+from gradfix._rules.catalog import NAMES
+from gradfix._source.imports import ImportGraph
+from gradfix._source.project import Project
+from gradfix._source.span import Span
+
+
+@dataclass(frozen=True)
+class Choices:
+    """The options and the settings, resolved."""
+
+    settings: Settings
+    codes: frozenset[str]
+    unsafe_fixes: bool
+    rejected: frozenset[str]
+    directory: Path
+
+
+@dataclass
+class Job:
+    project: Project
+    graph: ImportGraph
+    choices: Choices
+    checked: frozenset[Path]
+    seeds: list[Path]  # the files to look for backward and `.forward` calls in
+    _suppressions: dict[Path, Suppressions] = field(default_factory=dict)
+    _failures: dict[Path, str] = field(default_factory=dict)
+
+    @property
+    def size(self) -> int:
+        return sum(len(self.project.data(path)) for path in self.seeds)
+
+    def run(self) -> Result:
+        self._draft = Draft(self.project)
+        self._presenter = Presenter(self._draft, self.choices.directory)
+        result = Result()
+        try:
+            result = self._repair()
+        except Exception as error:
+            self._fail(next((p for p in self.seeds if p in self.checked), self.seeds[0]), error)
+        skipped = [
+            Skipped(
+                path=display_path(path, self.choices.directory), reason=reason, failure=is_failure
+            )
+            for problems, is_failure in ((self._failures, True), (self.project.problems, False))
+            for path, reason in problems.items()
+            if path in self.checked or is_failure
+        ]
+        skipped += self._warnings()
+        self.project.forget_trees()
+        return Result(
+            findings=result.findings,
+            changes=result.changes,
+            notes=result.notes,
+            skipped=tuple(skipped),
+        )
+
+    def _fail(self, path: Path, error: Exception) -> None:
+        if os.environ.get("GRADFIX_TRACEBACK"):
+            raise error
+        self._failures[path] = f"internal error ({type(error).__name__}: {error}); please report it"
+
+    def _repair(self) -> Result:
+        points = EntryPoints(self.project, self.graph, self.seeds)
+        analyses = self._analyses(points)
+        planner = Planner(
+            self._draft, analyses, points.watched, Policy(self._is_editable, self._is_wanted)
+        )
+        verdicts = [verdict for verdict in planner.settle() if self._is_shown(verdict)]
+        return Result(
+            findings=tuple(map(self._presenter.finding, verdicts)),
+            changes=self._presenter.changes(self._draft, planner.draft),
+            notes=tuple(self._notes(planner)),
+        )
+
+    def _analyses(self, points: EntryPoints) -> dict[Entry, Analysis]:
+        """Run from the top down, and start anew only at what no run has come to."""
+        analyses: dict[Entry, Analysis] = {}
+        visited: set[FunctionKey] = set()
+        unresolved: set[str] = set()
+        for unit in points.units:
+            key = function_key(self._draft, unit.file.path, unit.node)
+            if key in visited and not points.is_reached_unseen(unit, unresolved):
+                continue
+            entry = points.entry(unit)
+            try:
+                analysis = analyses[entry] = analyse(self._draft, entry, points.watched)
+            except Exception as error:
+                self._fail(entry.path, error)
+                continue
+            if analysis.summary.gap is None:
+                visited |= analysis.visited
+            unresolved |= analysis.unresolved
+        return analyses
+
+    def _is_editable(self, path: Path) -> bool:
+        return path in self.checked and path not in self._failures
+
+    def _suppressions_in(self, path: Path) -> Suppressions:
+        if path not in self._suppressions:
+            file = self._draft.file(path)
+            self._suppressions[path] = Suppressions.of(file.document, file.tree, NAMES)
+        return self._suppressions[path]
+
+    def _is_silenced(self, code: str, span: Span) -> bool:
+        is_ignored = code in self.choices.settings.ignored_in(span.path)
+        return is_ignored or self._suppressions_in(span.path).covers(code, span.line)
+
+    def _is_shown(self, verdict: Verdict) -> bool:
+        code, at = verdict.proposal.rule.code, verdict.at
+        if code not in self.choices.codes or at.path not in self.checked:
+            return False
+        places = [at, verdict.proposal.report.at]
+        if verdict.candidate is not None and verdict.base is not None:
+            places += [verdict.base.original_span(edit.at) for edit in verdict.candidate.edits]
+        return not any(self._is_silenced(code, span) for span in places)
+
+    def _is_wanted(self, verdict: Verdict) -> bool:
+        is_safe = verdict.candidate is not None and verdict.candidate.risk is None
+        if not (is_safe or self.choices.unsafe_fixes) or not self._is_shown(verdict):
+            return False
+        rejected = self.choices.rejected
+        return not rejected or self._presenter.identity(verdict) not in rejected
+
+    def _notes(self, planner: Planner) -> Iterator[Note]:
+        told: dict[Span, str] = {}
+        for entry, analysis in planner.analyses.items():
+            for (code, *_), (span, reason) in analysis.held_back.items():
+                if code in self.choices.codes:
+                    told.setdefault(span, f"{NAMES[code]} held back: {reason}")
+            for span, name in analysis.skipped:
+                told.setdefault(
+                    span, f"a budget ran out, so this call of `{name}` was not followed"
+                )
+            if analysis.summary.gap is not None:
+                where = f"`{entry.function}`" if entry.function else "this file"
+                message = f"{where} was analysed only in part: {analysis.summary.gap}"
+                told.setdefault(Span(entry.path, 1, 0, 1, 0), message)
+        for verdict in planner.withheld:
+            told.setdefault(
+                verdict.at, f"{verdict.proposal.rule.name} held back: {verdict.objection}"
+            )
+        for span, message in sorted(told.items()):
+            if span.path in self.checked:
+                yield Note(place=self._presenter.place(span), message=message)
+
+    def _warnings(self) -> Iterator[Skipped]:
+        for path in self.seeds:
+            file = self.project.parsed(path) if path in self.checked else None
+            if file is None:
+                continue
+            name = display_path(path, self.choices.directory)
+            yield from (Skipped(path=name, reason=reason) for reason in file.document.masked)
+            for line, problem in self._suppressions_in(path).problems:
+                yield Skipped(
+                    path=name, reason=f"line {file.document.position(line, 0).line}: {problem}"
+                )

@@ -1,0 +1,162 @@
+"""From paths to a result: find the files, group them into jobs, run those, gather the findings."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+from gradfix._autograd import spellings
+from gradfix._autograd.library import Torch
+from gradfix._engine.findings import display_path
+from gradfix._engine.job import Choices, Job
+from gradfix._engine.options import Options
+from gradfix._engine.settings import load_settings, resolve_rules
+from gradfix._engine.workers import run_jobs
+from gradfix._results import Result, Skipped
+from gradfix._rules.catalog import NAMES
+from gradfix._source.discovery import Discovery, discover, project_root
+from gradfix._source.imports import ImportGraph
+from gradfix._source.project import Project
+
+_RECURSION_LIMIT = 8_000
+# Up to this size every file is parsed, so that each broken one is named. Beyond it, a file is
+# parsed only if it is named outright, may hold a fault, or leads to or from one that may.
+_BYTES_PARSED_ANYWAY = 1_000_000
+
+
+def run(paths: Sequence[Path], options: Options) -> Result:
+    directory = (options.directory or Path.cwd()).resolve()
+    by_root: dict[Path, list[Path]] = {}
+    for path in paths:
+        by_root.setdefault(project_root(directory / path), []).append(path)
+    results, seen = [], set[Path]()
+    for root, own in sorted(by_root.items()):
+        given = [directory / path if options.directory else path for path in own]
+        choices = _choices(_common_folder([directory / path for path in own]), directory, options)
+        found = discover(given, choices.settings.excludes)
+        found = replace(found, files=tuple(file for file in found.files if file not in seen))
+        seen.update(found.files)
+        is_whole = not choices.settings.exclude.patterns and any(p.resolve() == root for p in given)
+        others = () if is_whole else discover([root]).files
+        results.append(_run_project(root, found, others, {}, choices, options))
+    return _merged(results, len(seen))
+
+
+def run_source(data: bytes, filename: str, options: Options) -> Result:
+    """Check these bytes as if they stood in that file. Without one on disk, they stand alone."""
+    directory = (options.directory or Path.cwd()).resolve()
+    path = (directory / filename).resolve()
+    root = project_root(path) if path.is_file() else path.parent
+    others = discover([root]).files if path.is_file() else ()
+    found = Discovery((path,), frozenset({path}), ())
+    choices = _choices(path.parent, directory, options)
+    return _merged([_run_project(root, found, others, {path: data}, choices, options)], 1)
+
+
+def _common_folder(paths: Sequence[Path]) -> Path:
+    first = paths[0].resolve()
+    folders = (first, *first.parents) if first.is_dir() else first.parents
+    return next(f for f in folders if all(path.resolve().is_relative_to(f) for path in paths))
+
+
+def _choices(start: Path, directory: Path, options: Options) -> Choices:
+    settings = load_settings(start, NAMES)
+    if options.select is not None:
+        codes = resolve_rules(options.select, NAMES)
+    else:
+        codes = (frozenset(NAMES) if settings.select is None else settings.select) - settings.ignore
+    unsafe = settings.unsafe_fixes if options.unsafe_fixes is None else options.unsafe_fixes
+    codes -= resolve_rules(options.ignore, NAMES)
+    return Choices(settings, codes, unsafe, options.rejected, directory)
+
+
+def _run_project(
+    root: Path,
+    found: Discovery,
+    others: Sequence[Path],
+    given: Mapping[Path, bytes],
+    choices: Choices,
+    options: Options,
+) -> Result:
+    project = Project(root, dict.fromkeys((*found.files, *others)), given)
+    with _deep_recursion():
+        jobs = list(_jobs(project, found, choices))
+        results = run_jobs(jobs, options.workers, options.on_progress)
+        seeds = {path for job in jobs for path in job.seeds}
+        is_small = sum(len(project.data(path)) for path in found.files) <= _BYTES_PARSED_ANYWAY
+        for path in found.files:
+            if path not in seeds and (
+                is_small or path in found.named or b"\0" in project.data(path)
+            ):
+                project.parsed(path)
+    problems = [
+        *found.problems,
+        *((p, project.problems[p]) for p in found.files if p in project.problems),
+    ]
+    skipped = [Skipped(path=display_path(p, choices.directory), reason=why) for p, why in problems]
+    merged = _merged([*results, Result(skipped=tuple(skipped))], 0)
+    named = {display_path(path, choices.directory) for path in found.named}
+    return replace(
+        merged,
+        skipped=tuple(
+            replace(entry, failure=True) if entry.path in named and _is_whole_file(entry) else entry
+            for entry in merged.skipped
+        ),
+    )
+
+
+def _is_whole_file(skipped: Skipped) -> bool:
+    return not skipped.reason.startswith(("cell ", "line "))
+
+
+def _jobs(project: Project, found: Discovery, choices: Choices) -> Iterator[Job]:
+    def may_hold_fault(path: Path) -> bool:
+        data = project.data(path)
+        return any(trigger in data for trigger in spellings.TRIGGERS)
+
+    checked = frozenset(found.files)
+    graph = ImportGraph(project, Torch().owns)
+    if len(checked) == len(project.paths):
+        relevant = set(checked)
+    else:  # code elsewhere that runs the checked files, or is run by them
+        relevant = graph.users(checked, len(project.paths)) | graph.used(checked, 2)
+    waiting = dict.fromkeys(
+        path for path in project.paths if path in relevant and may_hold_fault(path)
+    )
+    while waiting:
+        component = graph.component(next(iter(waiting)))
+        seeds = sorted(component & waiting.keys())
+        for path in seeds:
+            del waiting[path]
+        yield Job(project, graph, choices, checked, seeds)
+
+
+@contextmanager
+def _deep_recursion() -> Iterator[None]:
+    limit = sys.getrecursionlimit()
+    sys.setrecursionlimit(_RECURSION_LIMIT)
+    try:
+        yield
+    finally:
+        sys.setrecursionlimit(limit)
+
+
+def _merged(results: Sequence[Result], files_checked: int) -> Result:
+    findings = [finding for result in results for finding in result.findings]
+    changes = [change for result in results for change in result.changes]
+    notes = [note for result in results for note in result.notes]
+    skipped = {entry for result in results for entry in result.skipped}
+    return Result(
+        findings=tuple(
+            sorted(findings, key=lambda f: (f.path, f.place.cell or 0, f.line, f.column, f.code))
+        ),
+        skipped=tuple(sorted(skipped, key=lambda entry: (entry.path, entry.reason))),
+        changes=tuple(sorted(changes, key=lambda change: change.path)),
+        notes=tuple(
+            sorted(notes, key=lambda note: (note.place.path, note.place.cell or 0, note.place.line))
+        ),
+        files_checked=files_checked,
+    )

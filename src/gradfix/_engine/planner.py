@@ -1,0 +1,240 @@
+"""Settles the fixes for one group of files: stage by stage, each only after its re-check."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from gradfix._engine.analysis import Analysis, FunctionKey, Key, Proposal, analyse, function_key
+from gradfix._engine.draft import Draft
+from gradfix._engine.recheck import Attempt, objection
+from gradfix._interp import syntax
+from gradfix._interp.entries import Entry
+from gradfix._rewrite.edits import Edit, Relocate
+from gradfix._rewrite.errors import RewriteError
+from gradfix._rules.catalog import RULES
+from gradfix._rules.model import Candidate, Stage
+from gradfix._source.span import Span
+
+_MOST_ROUNDS = 200
+_MOST_CANDIDATES = 6
+
+
+@dataclass(eq=False)
+class Verdict:
+    """What became of one proposal."""
+
+    proposal: Proposal
+    at: Span
+    candidate: Candidate | None = None  # the first that passed the re-check
+    base: Draft | None = None  # the draft that the candidate's edits fit
+    is_included: bool = False
+    requires: list[Verdict] = field(default_factory=list)
+    objection: str | None = None
+
+
+@dataclass(frozen=True)
+class Policy:
+    is_editable: Callable[[Path], bool]
+    is_wanted: Callable[[Verdict], bool]  # whether a fix that passed is to be made
+
+
+class Planner:
+    def __init__(
+        self, draft: Draft, analyses: dict[Entry, Analysis], watched: frozenset[str], policy: Policy
+    ) -> None:
+        self.draft = self._first_draft = draft
+        self.analyses = analyses
+        self._watched, self._policy = watched, policy
+        self._first = {proposal.key: proposal for proposal in self._proposals()}
+        self._included: list[Verdict] = []
+        self._settled: dict[Key, Verdict] = {}  # passed but not made, or with no fix that passes
+        self._tried: dict[Key, int] = {}
+        self.withheld: list[Verdict] = []  # worth a word only with a fix, and none passed
+
+    def settle(self) -> list[Verdict]:
+        for _ in range(_MOST_ROUNDS + len(self._first)):
+            batch = self._next_batch()
+            if not batch:
+                break
+            self._attempt(batch)
+        return [*self._included, *self._left()]
+
+    def _proposals(self) -> list[Proposal]:
+        """One for each place, from the entry point that asks for the most care."""
+        vetoed = {key for analysis in self.analyses.values() for key in analysis.held_back}
+        merged: dict[Key, Proposal] = {}
+        for analysis in self.analyses.values():
+            for proposal in analysis.proposals:
+                known = merged.get(proposal.key)
+                if known is not None:
+                    chosen = max(known, proposal, key=_caution)
+                    proposal = replace(chosen, territory=known.territory | proposal.territory)
+                if proposal.key not in vetoed:
+                    merged[proposal.key] = proposal
+        return sorted(merged.values(), key=_rank)
+
+    def _is_claimed(self, proposal: Proposal) -> bool:
+        """Whether its failure already has a fix, which the user does not want made."""
+        return any(
+            verdict.candidate is not None and verdict.proposal.may_mend & proposal.may_mend
+            for verdict in self._settled.values()
+        )
+
+    def _next_batch(self) -> list[Attempt]:
+        batch: list[Attempt] = []
+        taken: set[Hashable] = set()
+        for proposal in self._proposals():
+            key, candidates = proposal.key, proposal.report.candidates[:_MOST_CANDIDATES]
+            if key in self._settled or self._is_claimed(proposal):
+                continue
+            index = self._tried.get(key, 0)
+            if index >= len(candidates):
+                self._settled.setdefault(key, Verdict(proposal, proposal.report.at))
+                continue
+            is_tidy = _stage(proposal) is Stage.TIDY and candidates[index].risk is None
+            if batch and (_stage(proposal), is_tidy) != (_stage(batch[0][0]), _is_tidy(batch[0])):
+                continue
+            if is_tidy or taken.isdisjoint(proposal.territory):
+                batch.append((proposal, candidates[index]))
+            taken |= proposal.territory
+        wanted = [attempt for attempt in batch if self._policy.is_wanted(self._verdict(attempt))]
+        return wanted or batch
+
+    def _verdict(self, attempt: Attempt) -> Verdict:
+        proposal, candidate = attempt
+        at = proposal.shown_at[proposal.report.candidates.index(candidate)]
+        return Verdict(proposal, at, candidate, self.draft)
+
+    def _attempt(self, batch: Sequence[Attempt]) -> bool:
+        """Try the fixes together; failing that, by halves. Says whether the draft has changed."""
+        outcome = self._recheck(batch)
+        if not isinstance(outcome, str):
+            return self._accept(batch, *outcome)
+        if len(batch) > 1:
+            half = len(batch) // 2
+            return self._attempt(batch[:half]) or self._attempt(batch[half:])
+        proposal = batch[0][0]
+        self._tried[proposal.key] = self._tried.get(proposal.key, 0) + 1
+        if self._tried[proposal.key] >= len(proposal.report.candidates[:_MOST_CANDIDATES]):
+            self._settled[proposal.key] = Verdict(proposal, proposal.report.at, objection=outcome)
+        return False
+
+    def _recheck(self, batch: Sequence[Attempt]) -> tuple[Draft, dict[Entry, Analysis]] | str:
+        edits = [edit for _, candidate in batch for edit in candidate.edits]
+        if not all(self._policy.is_editable(edit.at.path) for edit in edits):
+            return "the fix would change a file that is not being checked"
+        try:
+            draft = self.draft.edited(edits)
+        except RewriteError as error:
+            return error.reason
+        touched = {key for span in _spans(edits) for key in self._functions_at(span)}
+        keys = {proposal.key for proposal, _ in batch}
+        analyses = {}
+        for entry, before in self.analyses.items():
+            if touched & before.visited or any(p.key in keys for p in before.proposals):
+                after = analyses[entry] = analyse(draft, entry, self._watched)
+                if reason := objection(before.summary, after.summary, batch):
+                    return reason
+                if any(p.key in keys and p.failing is None for p in after.proposals):
+                    return "the finding would remain"
+        return draft, analyses
+
+    def _functions_at(self, span: Span) -> Iterator[FunctionKey]:
+        holder: ast.AST | None = None
+        block = self.draft.file(span.path).tree.body
+        while scope := next(
+            (s for s in _scopes(block) if Span.of(span.path, s).contains(span)), None
+        ):
+            holder, block = (scope if isinstance(scope, syntax.FUNCTIONS) else holder), scope.body
+        yield function_key(self.draft, span.path, holder)
+
+    def _accept(
+        self, batch: Sequence[Attempt], draft: Draft, analyses: dict[Entry, Analysis]
+    ) -> bool:
+        verdicts = [self._placed(self._verdict(attempt)) for attempt in batch]
+        if not self._policy.is_wanted(verdicts[0]):
+            self._settled.update((verdict.proposal.key, verdict) for verdict in verdicts)
+            return False
+        self.draft = draft
+        self.analyses.update(analyses)
+        territory = frozenset().union(*(verdict.proposal.territory for verdict in verdicts))
+        for verdict in verdicts:
+            verdict.is_included = True
+            self._tried.pop(verdict.proposal.key, None)
+        self._included += verdicts
+        for key, verdict in list(self._settled.items()):  # these deserve another look
+            if verdict.proposal.territory & territory:
+                del self._settled[key]
+                self._tried.pop(key, None)
+        return True
+
+    def _placed(self, verdict: Verdict) -> Verdict:
+        """Note what the fix builds on; if nothing, show it against the files as they were read."""
+        proposal, candidate = verdict.proposal, verdict.candidate
+        first = self._first.get(proposal.key)
+        same = [
+            c for c in (first.report.candidates if first else ())
+            if candidate and (c.description, len(c.edits)) == (candidate.description, len(candidate.edits))
+        ]  # fmt: skip
+        is_free = bool(same) and _stage(proposal) is Stage.TIDY
+        near = [v for v in self._included if v.proposal.territory & proposal.territory]
+        if same and (is_free or not near):
+            verdict.candidate, verdict.base = same[0], self._first_draft
+        else:
+            verdict.requires = near
+        return verdict
+
+    def _left(self) -> Iterator[Verdict]:
+        """One finding for each root cause that remains."""
+        current = {proposal.key: proposal for proposal in self._proposals()}
+        verdicts = [
+            self._settled.get(key) or Verdict(proposal, proposal.report.at)
+            for key, proposal in current.items()
+        ]
+        told: set[Hashable] = set()
+        for verdict in sorted(verdicts, key=lambda verdict: verdict.candidate is None):
+            proposal = verdict.proposal
+            causes = {part for fault in proposal.may_mend for part in fault}
+            is_told = not told.isdisjoint(causes)
+            if not is_told and (verdict.candidate or proposal.report.advice):
+                told |= causes
+                yield verdict
+            elif verdict.objection and not is_told:
+                self.withheld.append(verdict)
+
+
+def _stage(proposal: Proposal) -> Stage:
+    """Waste is trimmed only when all that raises has been seen to."""
+    is_waste = proposal.report.severity == "warning"
+    return max(proposal.rule.stage, Stage.TRIM) if is_waste else proposal.rule.stage
+
+
+def _is_tidy(attempt: Attempt) -> bool:
+    return _stage(attempt[0]) is Stage.TIDY and attempt[1].risk is None
+
+
+def _rank(proposal: Proposal) -> tuple[int, int]:
+    return _stage(proposal), RULES.index(proposal.rule)
+
+
+def _caution(proposal: Proposal) -> tuple[bool, bool]:
+    candidates = proposal.report.candidates
+    return proposal.report.severity == "error", bool(candidates and candidates[0].risk)
+
+
+def _scopes(
+    block: Sequence[ast.stmt],
+) -> Iterator[ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef]:
+    return (
+        s for s in syntax.statements_in(block) if isinstance(s, (*syntax.FUNCTIONS, ast.ClassDef))
+    )
+
+
+def _spans(edits: Sequence[Edit]) -> Iterator[Span]:
+    for edit in edits:
+        yield edit.at
+        if isinstance(edit, Relocate):
+            yield from (carried.statement for carried in edit.statements)

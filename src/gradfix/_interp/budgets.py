@@ -1,0 +1,13 @@
+"""Limits on one run. They count steps, never seconds, so every machine gives the same result."""
+
+STEPS = 120_000
+STEPS_PER_SIDE_CALL = 2_500  # a call that leads to nothing watched, such as a model's constructor
+CALL_DEPTH = 40
+RECURSION = 2
+GUARD_STEPS = 400_000
+CHOICES = 16
+UNROLLED_TRIPS = 24
+
+
+class BudgetError(Exception):
+    """The run is too large to finish."""

@@ -1,0 +1,161 @@
+"""Sends a call to the project's code, a model of Python's own, the library, or the log."""
+
+from __future__ import annotations
+
+import ast
+
+from gradfix._interp import classes, loops, standard
+from gradfix._interp.container_methods import sequence_method, spread, string_method, table_method
+from gradfix._interp.containers import present, table_items, unwrapped
+from gradfix._interp.functions import call_function, is_watched_callable
+from gradfix._interp.machine import Machine
+from gradfix._interp.records import Call
+from gradfix._interp.values import (
+    Bound,
+    Choice,
+    Class,
+    Const,
+    Function,
+    Instance,
+    Kind,
+    Native,
+    Seq,
+    Super,
+    Table,
+    Term,
+    Value,
+)
+
+_PURE_METHODS = frozenset({"lower", "upper", "startswith", "endswith", "get", "size", "dim"})
+
+
+def evaluate_call(m: Machine, node: ast.Call) -> Value:
+    if not isinstance(node.func, ast.Attribute):
+        callee = m.evaluate(node.func)
+        return call_value(m, callee, _arguments(m, node, []))
+    receiver = m.evaluate(node.func.value)
+    is_name = isinstance(receiver, Term) and receiver.kind is Kind.IMPORT
+    call = _arguments(m, node, [] if is_name else [(node.func.value, receiver)])
+    m.library.direct_call(m, receiver, node.func.attr, call)
+    return call_method(m, receiver, node.func.attr, call)
+
+
+def _arguments(m: Machine, node: ast.Call, operands: list[tuple[ast.expr, Value]]) -> Call:
+    call = Call(node, [], {}, operands)
+    for argument in node.args:
+        inner = argument.value if isinstance(argument, ast.Starred) else argument
+        value = m.evaluate(inner)
+        operands.append((inner, value))
+        if inner is argument:
+            call.args.append(value)
+            continue
+        items = m.collect(value, inner)
+        values = present(m, items) if isinstance(items, Seq) else None
+        call.args += [spread(m, items, call)] if values is None else values
+        call.is_open |= values is None or (isinstance(items, Seq) and not items.is_exact)
+    for keyword in node.keywords:
+        value = m.evaluate(keyword.value)
+        operands.append((keyword.value, value))
+        table = unwrapped(value)
+        if keyword.arg is not None:
+            call.kwargs[keyword.arg] = value
+        elif isinstance(table, Table):
+            for _, key, item in table_items(m, table):
+                call.kwargs[str(key.value) if isinstance(key, Const) else "**"] = item
+            call.is_open |= not table.is_exact or "**" in call.kwargs
+        else:
+            call.kwargs["**"], call.is_open = value, True
+    return call
+
+
+def call_value(m: Machine, callee: Value, call: Call) -> Value:
+    if not m.live:
+        return m.unknown(call.node)
+    if isinstance(callee, Term):
+        result = standard.call(m, callee, call) if callee.kind is Kind.IMPORT else None
+        return result or m.library.call(m, callee, call) or _outside(m, Kind.CALL, "", callee, call)
+    if isinstance(callee, Bound):
+        args, kwargs = [*callee.args, *call.args], {**callee.kwargs, **call.kwargs}
+        full = Call(call.node, args, kwargs, call.operands, call.is_open)
+        return call_value(m, callee.function, full)
+    if isinstance(callee, Function):
+        return call_function(m, callee, call)
+    if isinstance(callee, Native):
+        return callee.run(call)
+    if isinstance(callee, Instance):
+        return call_method(m, callee, "__call__", call)
+    if isinstance(callee, Class):
+        return classes.instantiate(m, callee, call)
+    if isinstance(callee, Choice):
+        return m.each(classes.without_none(m, callee), lambda option: call_value(m, option, call))
+    return m.emit_call(Kind.SKIPPED, "", None, call)
+
+
+def call_method(m: Machine, receiver: Value, name: str, call: Call) -> Value:
+    if isinstance(receiver, Choice):
+        receiver = classes.without_none(m, receiver)
+        assert isinstance(receiver, Choice)
+        is_opaque = all(
+            isinstance(option, Term) and option.kind is not Kind.IMPORT
+            for _, option in receiver.options
+        )
+        if not is_opaque or not receiver.options:
+            return m.each(receiver, lambda option: call_method(m, option, name, call))
+    if isinstance(receiver, Term | Choice):
+        return _call_unknown_method(m, receiver, name, call)
+    result = None
+    if isinstance(receiver, Seq):
+        result = sequence_method(m, receiver, name, call)
+    elif isinstance(receiver, Table):
+        result = table_method(m, receiver, name, call)
+    elif isinstance(receiver, Const) and isinstance(receiver.value, str):
+        result = string_method(m, receiver, name, call)
+    if result is not None:
+        return result
+    node = call.node.func if isinstance(call.node, ast.Call) else call.node
+    member = classes.find_attribute(m, receiver, name, node)
+    if member is not None:
+        return call_value(m, member, call)
+    owner = receiver.receiver if isinstance(receiver, Super) else receiver
+    if isinstance(owner, Instance):
+        return _call_unknown_method(m, owner.shadow, name, call)
+    return m.library.method(m, receiver, name, call) or _outside(m, Kind.METHOD, name, owner, call)
+
+
+def _call_unknown_method(m: Machine, receiver: Value, name: str, call: Call) -> Value:
+    if isinstance(receiver, Term):
+        is_stored = name in m.term_cells.get(receiver.origin, ())
+        if receiver.kind is Kind.IMPORT or is_stored:
+            return call_value(m, m.attribute(receiver, name, call.node), call)
+    result = m.library.method(m, receiver, name, call)
+    if result is not None:
+        return result
+    term = _outside(m, Kind.METHOD, name, receiver, call)
+    if name in _PURE_METHODS and call.args:
+        m.identify(term, name, m.identity(receiver), *map(m.identity, call.args))
+    return term
+
+
+def _outside(m: Machine, kind: Kind, name: str, receiver: Value, call: Call) -> Term:
+    for value in (*call.args, *call.kwargs.values()):
+        if isinstance(value, Function | Bound) and is_watched_callable(m, value):
+            run_callback(m, value, call)
+    if any(isinstance(value, Instance | Choice) for value in (*call.args, *call.kwargs.values())):
+        args = [m.library.exposed(m, value, call) for value in call.args]
+        kwargs = {key: m.library.exposed(m, value, call) for key, value in call.kwargs.items()}
+        call = Call(call.node, args, kwargs, call.operands)
+    return m.emit_call(kind, name, receiver, call)
+
+
+def run_callback(m: Machine, callback: Value, call: Call) -> None:
+    """Code that cannot be seen calls this function, perhaps often, and keeps what it returns."""
+
+    def once() -> None:
+        result = call_value(m, callback, Call(call.node, [], is_open=True))
+        m.emit(Kind.ESCAPE, call.node, args=[m.snapshot(result, call.node)])
+
+    takes_arguments = not isinstance(callback, Function) or bool(callback.node.args.args)
+    if takes_arguments and m.trip is None:
+        once()
+    else:
+        loops.repeat(m, call.node, once)

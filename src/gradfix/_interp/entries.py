@@ -1,0 +1,144 @@
+"""Starts a run: at a script's first line, or at a function or method whose callers are unseen."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from gradfix._interp import classes, loops, names, syntax
+from gradfix._interp.functions import define_function
+from gradfix._interp.guards import FALSE, TRUE
+from gradfix._interp.machine import Machine
+from gradfix._interp.records import Call, Execution
+from gradfix._interp.values import NONE, Class, Const, Function, Instance, Kind, Term, Value
+from gradfix._source.project import Location
+
+Method = ast.FunctionDef | ast.AsyncFunctionDef
+_STEPS_WORTH_REPEATING = 8_000
+_NO_SETUP = ("test", "eval", "valid", "predict", "infer", "save", "load", "resume")
+
+
+@dataclass(frozen=True, order=True)
+class Entry:
+    path: Path
+    owner: str = ""  # the class
+    function: str = ""  # empty for the module's body
+    is_sole: bool = False  # the one training method of its class, which the project calls
+
+
+def run_entry(m: Machine, entry: Entry) -> None:
+    file = m.frame.file
+    m.frame.scope = scope = names.module_scope(file, is_lazy=bool(entry.function))
+    if not entry.function:
+        names.store(m, "__name__", Const("__main__"))
+        m.run_block(file.tree.body)
+        return
+    folder = str(file.path.parent) if file.path.name == "__init__.py" else None
+    names.module_at(m, Location(file.path, folder)).scope = scope
+    node = _definition(file.tree.body, entry.owner or entry.function)
+    if isinstance(node, ast.ClassDef):
+        method = _definition(node.body, entry.function)
+        cls = names.read(m, scope, entry.owner)
+        m.execution = Execution(method or node, m.frame, None, TRUE, None, 0)
+        is_same = isinstance(cls, Class) and cls.node is node
+        _run_method(
+            m, cls if isinstance(cls, Class) and is_same else classes.define_class(m, node), entry
+        )
+    elif isinstance(node, syntax.FUNCTIONS):
+        m.execution = Execution(node, m.frame, None, TRUE, None, 0)
+        _call(m, define_function(m, node))
+    m.live = TRUE
+    for binding in list(scope.cells.values()):
+        if binding.by.frame.function is not None:
+            _escape(m, binding.value)
+
+
+def _definition(block: list[ast.stmt], name: str) -> ast.stmt | None:
+    found = [s for s in syntax.statements_in(block) if getattr(s, "name", None) == name]
+    return found[-1] if found else None
+
+
+def _escape(m: Machine, value: Value) -> None:
+    m.emit(Kind.ESCAPE, m.execution.node, args=[m.snapshot(value, m.execution.node)])
+
+
+def _open_call(m: Machine) -> Call:
+    return Call(m.execution.node, [], is_open=True)
+
+
+def _call(m: Machine, callee: Value) -> None:
+    result = m.call(callee, _open_call(m))
+    _escape(m, result)
+
+
+def _run_method(m: Machine, cls: Class, entry: Entry) -> None:
+    node, member = m.execution.node, classes.class_member(m, cls, entry.function)
+    if isinstance(member, Function) and member.style in ("static", "class"):
+        _call(m, m.attribute(cls, entry.function, node))
+        return
+    instance = classes.instantiate(m, cls, _open_call(m))
+    assert isinstance(instance, Instance)
+    m.live = TRUE
+    for name in _setup_methods(m, instance, entry.function):
+        m.call_method(instance, name, _open_call(m))
+        m.live = TRUE
+
+    def once() -> None:
+        start, milestones = m.time, m.milestones
+        _call(m, m.attribute(instance, entry.function, node))
+        is_dear = m.time - start > _STEPS_WORTH_REPEATING
+        if m.milestones == milestones or is_dear or not entry.is_sole:
+            m.exits.broke, m.live = m.live, FALSE
+
+    is_driven = m.library.drive(m, instance, entry.function, _open_call(m))
+    if not is_driven and entry.function != "__init__":
+        first = len(m.log)
+        loops.repeat(m, node, once)
+        trip = next((term.trip for term in m.log[first:] if term.trip), None)
+        m.assumed_loop = list(trip.stack())[-1].loop if trip else None
+    if not is_driven and not entry.is_sole:
+        m.live = TRUE
+        for name in list(instance.cells):
+            _escape(m, m.read(instance.cells, name) or NONE)
+
+
+def methods_of(cls: Class) -> dict[str, Method]:
+    return {
+        statement.name: statement
+        for ancestor in reversed(cls.ancestors)
+        for statement in (ancestor.node.body if ancestor.node else ())
+        if isinstance(statement, syntax.FUNCTIONS)
+    }
+
+
+def _setup_methods(m: Machine, instance: Instance, target: str) -> Iterator[str]:
+    """Methods that nothing in the class calls, and that fill fields which the target needs."""
+    methods = methods_of(instance.cls)
+    reached = syntax.reachable_methods(methods, [target])
+    needed = {name for method in reached for name in syntax.own_fields(methods[method])[0]}
+
+    def is_unset(name: str) -> bool:
+        value = m.read(instance.cells, name)
+        return name not in methods and (value is None or getattr(value, "value", 0) is None)
+
+    if not any(map(is_unset, needed)):
+        return
+    called = {name for method in methods.values() for name in syntax.own_fields(method)[0]}
+    for name in methods:
+        if name in called or name in m.watched or name in reached or name.startswith("__"):
+            continue
+        written = {
+            field
+            for method in syntax.reachable_methods(methods, [name])
+            for field in syntax.own_fields(methods[method])[1]
+        }
+        if not name.lstrip("_").startswith(_NO_SETUP) and any(map(is_unset, written & needed)):
+            yield name
+
+
+def is_assumed(m: Machine, earlier: Term, later: Term) -> bool:
+    """Whether only the assumption that a method is called again puts one after the other."""
+    trips = [list(term.trip.stack())[-1] for term in (earlier, later) if term.trip]
+    return len(trips) == 2 and trips[0] is not trips[1] and trips[0].loop is m.assumed_loop

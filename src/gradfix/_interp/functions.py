@@ -1,0 +1,218 @@
+"""Defining the project's functions, and following calls into them."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+from gradfix._interp import budgets, syntax
+from gradfix._interp.guards import TRUE
+from gradfix._interp.machine import Exits, Machine
+from gradfix._interp.records import Call, Frame
+from gradfix._interp.values import (
+    NONE,
+    Bound,
+    Const,
+    Function,
+    Instance,
+    Kind,
+    Scope,
+    Seq,
+    Stream,
+    Table,
+    Term,
+    Value,
+    dotted_name,
+)
+
+Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
+
+
+def define_function(m: Machine, node: Definition) -> Value:
+    scope = m.frame.scope
+    function = Function(node, (scope.parent or scope) if scope.owner else scope, scope.owner)
+    if scope.owner is None and m.frame.function is not None:
+        function.owner = m.frame.function.owner
+    for name, default in _defaults(node).items():
+        if scope.parent is not None and scope.owner is None and isinstance(default, ast.Name):
+            function.defaults[name] = m.evaluate(default)  # as in `lambda i=i: ...`
+    result: Value = function
+    for decorator in reversed(getattr(node, "decorator_list", ())):
+        if syntax.last_name(decorator) in ("setter", "deleter"):
+            return m.evaluate(decorator.value)
+        result = _decorate(m, result, m.evaluate(decorator), decorator)
+    return result
+
+
+def _decorate(m: Machine, function: Value, decorator: Value, node: ast.expr) -> Value:
+    if not isinstance(decorator, Term):
+        result = m.call(decorator, Call(node, [function]))
+        return result if isinstance(result, Function | Bound) else function
+    if not isinstance(function, Function):
+        return function
+    name = (dotted_name(decorator) or dotted_name(decorator.receiver)).rpartition(".")[2]
+    match name:
+        case "staticmethod":
+            return replace(function, style="static")
+        case "classmethod":
+            return replace(function, style="class")
+        case "property":
+            return replace(function, style="property")
+        case "contextmanager":
+            return replace(function, style="context")
+        case "cached_property":
+            return replace(function, style="property", contexts=(*function.contexts, decorator))
+    return replace(function, contexts=(*function.contexts, decorator))
+
+
+@syntax.remembered
+def _defaults(node: Definition) -> dict[str, ast.expr]:
+    arguments = node.args
+    positional = [*arguments.posonlyargs, *arguments.args]
+    pairs = [
+        *zip(reversed(positional), reversed(arguments.defaults), strict=False),
+        *zip(arguments.kwonlyargs, arguments.kw_defaults, strict=True),
+    ]
+    return {parameter.arg: default for parameter, default in pairs if default is not None}
+
+
+def call_function(m: Machine, function: Function, call: Call) -> Value:
+    node = function.node
+    if _is_over_budget(m, function):
+        return m.emit_call(Kind.SKIPPED, function.name, None, call)
+    if isinstance(node, ast.Lambda) or not syntax.is_generator(node):
+        return _run(m, function, call, None)
+
+    def produce(consume: Callable[[Value], None]) -> None:
+        _run(m, function, call, consume)
+
+    return Stream(produce, is_context=function.style == "context")
+
+
+def _is_over_budget(m: Machine, function: Function) -> bool:
+    if m.frame.depth > budgets.CALL_DEPTH:
+        return True
+    if m.deadline is not None and m.time > m.deadline and function.name not in m.watched:
+        return True
+    node = function.node
+    repeats = sum(1 for f in m.frame.stack() if f.function is not None and f.function.node is node)
+    return repeats > budgets.RECURSION
+
+
+@contextmanager
+def object_frame(m: Machine, callee: Value, call: Call) -> Iterator[Frame]:
+    """Record that the library runs `callee`, such as a network, for this call."""
+    outer = m.frame
+    frame = Frame(
+        outer.file, outer.scope, m.tick(), outer, m.execution, call, None, callee, depth=outer.depth
+    )
+    m.frame = frame
+    m.frames.append(frame)
+    try:
+        yield frame
+    finally:
+        frame.end = m.tick()
+        m.frame = outer
+
+
+def _run(
+    m: Machine, function: Function, call: Call, consume: Callable[[Value], None] | None
+) -> Value:
+    outer, entered, mode = m.frame, m.live, m.mode
+    scope = Scope(function.scope.file, function.scope, entered)
+    frame = Frame(
+        scope.file, scope, m.tick(), outer, m.execution, call, function, depth=outer.depth + 1
+    )
+    saved = m.execution, m.exits, m.on_yield, m.deadline
+    m.frames.append(frame)
+    m.frame, m.exits, m.on_yield = frame, Exits(), consume
+    if function.name in m.watched:
+        m.deadline = None
+    elif m.deadline is None and consume is None:
+        m.deadline = m.time + budgets.STEPS_PER_SIDE_CALL
+    _bind_parameters(m, function, call)
+    inner_modes = [m.library.mode_inside(m, context) for context in function.contexts]
+    m.mode = next((inner for inner in inner_modes if inner is not None), mode)
+    if isinstance(function.node, ast.Lambda):
+        result = m.evaluate(function.node.body)
+    else:
+        m.run_block(function.node.body)
+        result = _result(m, frame, entered)
+    if any(inner is not None for inner in inner_modes):
+        m.mode = mode
+    if any("cache" in (dotted_name(c) or dotted_name(getattr(c, "receiver", None)))
+           for c in function.contexts):  # fmt: skip
+        m.emit(Kind.ESCAPE, call.node, args=[result])
+    frame.result, frame.end, m.frame = result, m.tick(), outer
+    m.execution, m.exits, m.on_yield, m.deadline = saved
+    return result
+
+
+def _result(m: Machine, frame: Frame, entered: int) -> Value:
+    returns = [*frame.returns, (m.live, NONE)]
+    for guard, _ in frame.returns:
+        m.live = m.guards.either(m.live, guard)
+    if m.live:
+        return m.choose(returns)
+    m.live = entered  # it always raises: an abstract method, or a check that is not understood
+    return m.emit_call(Kind.SKIPPED, "", None, frame.call or Call(m.execution.node, []))
+
+
+def _bind_parameters(m: Machine, function: Function, call: Call) -> None:
+    arguments, scope = function.node.args, m.frame.scope
+    positional = [parameter.arg for parameter in (*arguments.posonlyargs, *arguments.args)]
+    values = dict(zip(positional, call.args, strict=False))
+    keywords = dict(call.kwargs)
+    for parameter in (*arguments.posonlyargs, *arguments.args, *arguments.kwonlyargs):
+        name = parameter.arg
+        value = (
+            values.get(name) or keywords.pop(name, None) or _absent(m, function, parameter, call)
+        )
+        m.write(scope.cells, name, value, scope.guard)
+    if arguments.vararg is not None:
+        rest = Seq.of(*call.args[len(positional) :])
+        rest.is_exact = not call.is_open
+        m.write(scope.cells, arguments.vararg.arg, rest, scope.guard)
+    if arguments.kwarg is not None:
+        table = Table(m.time, is_exact=not call.is_open)
+        for name, value in keywords.items():
+            table.keys["constant", name] = Const(name)
+            m.write(table.cells, ("constant", name), value, m.live)
+        m.write(scope.cells, arguments.kwarg.arg, table, scope.guard)
+
+
+def _absent(m: Machine, function: Function, parameter: ast.arg, call: Call) -> Value:
+    name, default = parameter.arg, _defaults(function.node).get(parameter.arg)
+    if call.is_open or default is None:
+        annotation = parameter.annotation
+        is_plain = annotation is not None and syntax.is_path(annotation)
+        declared = [m.evaluate(annotation)] if annotation and is_plain else []
+        hidden = [v for v in call.args if isinstance(v, Term) and v.name == "*"]
+        return m.emit(Kind.FOREIGN, function.node, name, args=[*declared, *hidden])
+    if name not in function.defaults:
+        scope, live = m.frame.scope, m.live
+        m.frame.scope, m.live = function.scope, TRUE
+        value = m.evaluate(default)
+        m.frame.scope, m.live = scope, live
+        function.defaults[name] = Const(value.value, True) if isinstance(value, Const) else value
+    return function.defaults[name]
+
+
+def is_watched_callable(m: Machine, value: Value) -> bool:
+    while isinstance(value, Bound):
+        value = value.function
+    if not isinstance(value, Function):
+        return False
+    if isinstance(value.node, ast.Lambda):
+        return not m.watched.isdisjoint(syntax.called_names(value.node))
+    return value.name in m.watched
+
+
+def receiver_of(frame: Frame) -> Value | None:
+    """The `self` of the method that runs in this frame."""
+    first = frame.call.args[0] if frame.call and frame.call.args else None
+    return (
+        first if frame.function and frame.function.owner and isinstance(first, Instance) else None
+    )

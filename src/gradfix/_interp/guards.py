@@ -1,0 +1,117 @@
+"""Boolean conditions, as reduced ordered binary decision diagrams.
+
+A guard is an int. Equal conditions are equal ints, an impossible one is 0, and `guard ^ 1` is the
+negation. A variable may have an *expected* value ("this loop runs", "nothing is raised"): a fault
+must be `plausible`, that is possible under those values, while a removal must hold for all values.
+"""
+
+from __future__ import annotations
+
+from gradfix._interp import budgets
+
+FALSE = 0
+TRUE = 1
+
+
+class Guards:
+    def __init__(self) -> None:
+        self._nodes: list[tuple[int, int, int]] = [(-1, FALSE, FALSE)]  # variable, low, high
+        self._unique: dict[tuple[int, int, int], int] = {}
+        self._conjunctions: dict[tuple[int, int], int] = {}
+        self._plausible: dict[int, int] = {}
+        self._expected: list[bool | None] = []
+        self._passing: list[bool] = []
+        self._limit = budgets.GUARD_STEPS
+
+    def variable(self, *, expected: bool | None = None, passing: bool = False) -> int:
+        """A new unknown. A `passing` one holds for one trip of a loop, unlike a setting."""
+        self._expected.append(expected)
+        self._passing.append(passing)
+        return self._node(len(self._expected) - 1, FALSE, TRUE)
+
+    def renew_budget(self) -> None:
+        self._limit = len(self._conjunctions) + budgets.GUARD_STEPS
+
+    def both(self, left: int, right: int) -> int:
+        if left > right:
+            left, right = right, left
+        if left <= TRUE:
+            return right if left else FALSE
+        if left == right:
+            return left
+        if left ^ 1 == right:
+            return FALSE
+        known = self._conjunctions.get((left, right))
+        if known is None:
+            known = self._conjunctions[left, right] = self._conjoin(left, right)
+        return known
+
+    def either(self, left: int, right: int) -> int:
+        return self.both(left ^ 1, right ^ 1) ^ 1
+
+    def without(self, left: int, right: int) -> int:
+        return self.both(left, right ^ 1)
+
+    def implies(self, left: int, right: int) -> bool:
+        return not self.both(left, right ^ 1)
+
+    def select(self, condition: int, then: int, otherwise: int) -> int:
+        return self.either(self.both(condition, then), self.without(otherwise, condition))
+
+    def plausible(self, guard: int) -> int:
+        """The guard, given that every variable with an expected value has it."""
+        if guard <= TRUE:
+            return guard
+        known = self._plausible.get(guard)
+        if known is None:
+            variable, low, high = self._split(guard)
+            expected = self._expected[variable]
+            if expected is None:
+                known = self._node(variable, self.plausible(low), self.plausible(high))
+            else:
+                known = self.plausible(high if expected else low)
+            self._plausible[guard] = known
+        return known
+
+    def settings(self, guard: int) -> int:
+        """The settings under which the guard holds on some trip."""
+        seen: dict[int, int] = {}
+
+        def project(part: int) -> int:
+            if part <= TRUE:
+                return part
+            if part not in seen:
+                variable, low, high = self._split(part)
+                low, high = project(low), project(high)
+                passing = self._passing[variable]
+                seen[part] = self.either(low, high) if passing else self._node(variable, low, high)
+            return seen[part]
+
+        return project(self.plausible(guard))
+
+    def _split(self, guard: int) -> tuple[int, int, int]:
+        variable, low, high = self._nodes[guard >> 1]
+        return variable, low ^ (guard & 1), high ^ (guard & 1)
+
+    def _conjoin(self, left: int, right: int) -> int:
+        if len(self._conjunctions) > self._limit:
+            raise budgets.BudgetError("its conditions are too entangled")
+        first, left_low, left_high = self._split(left)
+        second, right_low, right_high = self._split(right)
+        if first < second:
+            left_low = left_high = left
+        elif second < first:
+            right_low = right_high = right
+        low, high = self.both(left_low, right_low), self.both(left_high, right_high)
+        return self._node(max(first, second), low, high)
+
+    def _node(self, variable: int, low: int, high: int) -> int:
+        if low == high:
+            return low
+        negated = low & 1
+        key = (variable, low ^ negated, high ^ negated)
+        guard = self._unique.get(key)
+        if guard is None:
+            guard = self._unique[key] = len(self._nodes) << 1
+            self._nodes.append(key)
+        return guard ^ negated

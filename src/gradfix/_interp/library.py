@@ -1,0 +1,54 @@
+"""How knowledge of an outside library plugs into the interpreter."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Protocol
+
+if TYPE_CHECKING:
+    from gradfix._interp.machine import Machine
+    from gradfix._interp.records import Call
+    from gradfix._interp.values import Instance, Term, Value
+
+
+class Library(Protocol):
+    """Each hook may answer None: the interpreter then logs an operation that it does not know."""
+
+    def owns(self, module: str) -> bool:
+        """Whether this absolute import is the library, even if the project has such a folder."""
+
+    def customary(self, name: str) -> str | None:
+        """The dotted name that an excerpt without imports means by `name`."""
+
+    def exports(self, module: str, name: str) -> bool:
+        """Whether `from module import *` binds this name."""
+
+    def is_state(self, attribute: str) -> bool:
+        """Whether the library, not the program, decides what this attribute reads as."""
+
+    def call(self, m: Machine, callee: Term, call: Call) -> Value | None: ...
+
+    def method(self, m: Machine, receiver: Value, name: str, call: Call) -> Value | None: ...
+
+    def construct(self, m: Machine, instance: Instance) -> None:
+        """Prepare an instance before its `__init__` runs."""
+
+    def inherited(self, m: Machine, instance: Instance, name: str) -> Value | None:
+        """What a base class from the library gives the instance under this name."""
+
+    def direct_call(self, m: Machine, receiver: Value, name: str, call: Call) -> None:
+        """See a method call before it is made."""
+
+    def exposed(self, m: Machine, value: Value, call: Call) -> Value:
+        """The value as code that is not seen gets it."""
+
+    def drive(self, m: Machine, instance: Instance, method: str, call: Call) -> bool:
+        """Run a method that the library calls for the user, and say whether it is one."""
+
+    def mode_inside(self, m: Machine, context: Value) -> int | None:
+        """The mode in a `with` block, where this context manager changes it."""
+
+    def truth(self, term: Term) -> bool | None: ...
+
+    def is_instance(self, value: Term | Instance, class_name: str) -> bool | None: ...
+
+    def length(self, term: Term) -> int | None: ...

@@ -1,0 +1,274 @@
+"""The state of one run: the live guard, the stack, the variables and the log."""
+
+from __future__ import annotations
+
+import ast
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from gradfix._interp import budgets
+from gradfix._interp.guards import FALSE, TRUE, Guards
+from gradfix._interp.records import Binding, Call, Execution, Frame, Loop, Trip
+from gradfix._interp.values import (
+    NO,
+    YES,
+    Choice,
+    Const,
+    Count,
+    Kind,
+    Module,
+    Option,
+    Scope,
+    Seq,
+    Stream,
+    Table,
+    Term,
+    Value,
+)
+
+if TYPE_CHECKING:
+    from gradfix._interp.library import Library
+    from gradfix._interp.records import Operand
+    from gradfix._source.project import Project, SourceFile
+
+Cells = dict[Hashable, Binding]
+_NO_KEYWORDS: Mapping[str, Value] = {}
+
+
+@dataclass(slots=True)
+class Exits:
+    """The guards under which the innermost loop has been left, or its trip cut short."""
+
+    broke: int = FALSE
+    continued: int = FALSE
+
+
+class Machine(ABC):
+    def __init__(
+        self, project: Project, library: Library, watched: frozenset[str], file: SourceFile
+    ) -> None:
+        self.project = project
+        self.library = library
+        self.watched = watched  # names of the calls that lead to what the library looks for
+        self.guards = Guards()
+        self.live = TRUE
+        self.mode = TRUE  # the library's own switch; every term records it
+        self.time = 0
+        self.deadline: int | None = None  # of the side call under way
+        self.milestones = 0  # the library counts the operations that deserve more trips
+        self.frame = Frame(file, Scope(file, None, TRUE), 0)
+        start = ast.Pass(lineno=1, col_offset=0, end_lineno=1, end_col_offset=0)
+        self.execution = Execution(start, self.frame, None, TRUE, None, 0)
+        self.trip: Trip | None = None
+        self.assumed_loop: Loop | None = None  # repeats a method whose callers are unseen
+        self.exits = Exits()
+        self.raised: list[int] = []  # one guard for each enclosing `try`
+        self.on_yield: Callable[[Value], None] | None = None
+        self.log: list[Term] = []
+        self.frames: list[Frame] = []
+        self.executions: list[Execution] = []
+        self.side_effects: list[tuple[int, int]] = []  # when, and the birth of what was changed
+        self.appended: list[tuple[Seq, Call, Execution]] = []
+        self.modules: dict[object, Module] = {}
+        self.term_cells: dict[Term, Cells] = {}
+        self.conditions: dict[Hashable, int] = {}
+        self.exclusions: dict[Hashable, int] = {}
+        self._origins: dict[Hashable, Term] = {}
+
+    @abstractmethod
+    def evaluate(self, node: ast.expr) -> Value: ...
+
+    @abstractmethod
+    def run_block(self, block: Sequence[ast.stmt]) -> None: ...
+
+    @abstractmethod
+    def assign(self, target: ast.expr, value: Value) -> None: ...
+
+    @abstractmethod
+    def call(self, callee: Value, call: Call) -> Value: ...
+
+    @abstractmethod
+    def call_method(self, receiver: Value, name: str, call: Call) -> Value: ...
+
+    @abstractmethod
+    def attribute(self, value: Value, name: str, node: ast.expr | ast.stmt) -> Value: ...
+
+    @abstractmethod
+    def collect(self, iterable: Value, node: ast.expr | ast.stmt) -> Value:
+        """The iterable as a new `Seq`, or as a term where its items cannot be told apart."""
+
+    def tick(self) -> int:
+        self.time += 1
+        if self.time > budgets.STEPS:
+            raise budgets.BudgetError(f"it takes more than {budgets.STEPS:,} steps")
+        return self.time
+
+    def emit(
+        self,
+        kind: Kind,
+        node: ast.expr | ast.stmt,
+        name: str = "",
+        receiver: Value | None = None,
+        args: Sequence[Value] = (),
+        kwargs: Mapping[str, Value] = _NO_KEYWORDS,
+        operands: Sequence[Operand] = (),
+    ) -> Term:
+        self.time += 1
+        term = Term(
+            kind, name, receiver, args, kwargs, operands, node,
+            self.live, self.mode, self.time, self.frame, self.execution, self.trip,
+        )  # fmt: skip
+        self.log.append(term)
+        return term
+
+    def emit_call(self, kind: Kind, name: str, receiver: Value | None, call: Call) -> Term:
+        args = [self.snapshot(value, call.node) for value in call.args]
+        kwargs = {key: self.snapshot(value, call.node) for key, value in call.kwargs.items()}
+        return self.emit(kind, call.node, name, receiver, args, kwargs, call.operands)
+
+    def unknown(self, node: ast.expr | ast.stmt, *made_from: Value) -> Term:
+        return self.emit(Kind.UNKNOWN, node, args=[self.snapshot(v, node) for v in made_from])
+
+    def imported(self, name: str, node: ast.expr | ast.stmt) -> Term:
+        term = self._origins.get(name)
+        if term is None:
+            term = self._origins[name] = self.emit(Kind.IMPORT, node, name)
+        return term
+
+    def identify(self, term: Term, *identity: Hashable) -> Term:
+        """Make the term stand for the same object as earlier ones with this identity."""
+        origin = self._origins.setdefault(identity, term)
+        if origin is not term:
+            term.same_as = origin.origin
+        return term
+
+    def identity(self, value: Value) -> Hashable:
+        if isinstance(value, Term):
+            return value.same_as or value
+        if isinstance(value, Const):
+            return ("constant", value.value)
+        if isinstance(value, Count):
+            return ("constant", value.witness) if value.is_exact else (value.family, value.witness)
+        if isinstance(value, Choice):
+            return tuple((guard, self.identity(inner)) for guard, inner in value.options)
+        if isinstance(value, Seq):
+            if value.kind == "tuple":
+                return tuple(self.identity(inner) for _, inner in value.entries)
+            return (value, len(value.entries))
+        return value
+
+    def snapshot(self, value: Value, node: ast.expr | ast.stmt, depth: int = 4) -> Value:
+        """The value as it is now, safe from later changes to the containers in it."""
+        if isinstance(value, Term | Const) or not depth:
+            return value
+        if isinstance(value, Seq):
+            entries = [(g, self.snapshot(v, node, depth - 1)) for g, v in value.entries]
+            return Seq(value.kind, entries, value.born, value.is_exact, value.operands)
+        if isinstance(value, Table):
+            copy = Table(value.born, keys=dict(value.keys), is_exact=value.is_exact)
+            for key in value.cells:
+                if (inner := self.read(value.cells, key)) is not None:
+                    self.write(copy.cells, key, self.snapshot(inner, node, depth - 1), TRUE)
+            return copy
+        if isinstance(value, Choice):
+            return Choice([(g, self.snapshot(v, node, depth - 1)) for g, v in value.options])
+        return self.collect(value, node) if isinstance(value, Stream) else value
+
+    def write(
+        self,
+        cells: Cells,
+        key: Hashable,
+        value: Value,
+        born_under: int,
+        target: ast.expr | None = None,
+        owner: Value | None = None,
+    ) -> None:
+        guard = TRUE if self.live == born_under else self.live
+        previous = None if guard == TRUE else cells.get(key)
+        while previous is not None and self.guards.implies(previous.guard, guard):
+            previous = previous.previous
+        binding = Binding(value, guard, previous, self.execution, target, self.time, owner)
+        cells[key] = binding
+        if target is not None:
+            self.execution.writes.append(binding)
+
+    def read(self, cells: Cells, key: Hashable, node: ast.expr | None = None) -> Value | None:
+        binding = cells.get(key)
+        remaining = self.live
+        options: list[Option] = []
+        while binding is not None and remaining:
+            guard = binding.guard
+            holds = remaining if guard == TRUE else self.guards.both(remaining, guard)
+            if holds:
+                if node is not None and binding.target is not None:
+                    binding.readers.append((node, self.execution))
+                    self.execution.reads.append((node, binding))
+                if holds == self.live and not isinstance(binding.value, Choice):
+                    return binding.value
+                options.append((holds, binding.value))
+                remaining = self.guards.without(remaining, guard)
+            binding = binding.previous
+        return self.choose(options) if options else None
+
+    def choose(self, options: Iterable[Option]) -> Value:
+        """One value for several guarded ones, without those that cannot be live."""
+        both = self.guards.both
+        merged: dict[Hashable, Option] = {}
+        for outer, value in options:
+            outer = both(outer, self.live)
+            for guard, inner in value.options if isinstance(value, Choice) else ((TRUE, value),):
+                if guard := both(outer, guard):
+                    key = (type(inner.value), inner.value) if isinstance(inner, Const) else inner
+                    if key in merged:
+                        guard = self.guards.either(guard, merged[key][0])
+                    merged[key] = (guard, inner)
+        kept = list(merged.values())
+        if len(kept) == 1:
+            return kept[0][1]
+        if not kept:
+            return self.unknown(self.execution.node)
+        return Choice(kept if len(kept) <= budgets.CHOICES else self._thinned(kept))
+
+    def _thinned(self, options: list[Option]) -> list[Option]:
+        rest, guard = options[budgets.CHOICES - 1 :], FALSE
+        for part, _ in rest:
+            guard = self.guards.either(guard, part)
+        pick = self.emit(Kind.PICK, self.execution.node, args=[value for _, value in rest])
+        return [*options[: budgets.CHOICES - 1], (guard, pick)]
+
+    def each(self, value: Value, action: Callable[[Value], Value]) -> Value:
+        """Act on each possibility under its own guard, and join the results."""
+        if not isinstance(value, Choice):
+            return action(value)
+        before, lost = self.live, FALSE
+        results = []
+        for guard, inner in value.options:
+            self.live = entered = self.guards.both(before, guard)
+            if entered:
+                result = action(inner)
+                results.append((self.live, result))
+                lost = self.guards.either(lost, self.guards.without(entered, self.live))
+        self.live = self.guards.without(before, lost)
+        return self.choose(results)
+
+    def under(self, guard: int, action: Callable[[], object]) -> None:
+        before = self.live
+        self.live = self.guards.both(before, guard)
+        if self.live:
+            action()
+        self.live = self.guards.either(self.live, self.guards.without(before, guard))
+
+    def boolean(self, guard: int) -> Value:
+        if guard <= TRUE:
+            return YES if guard else NO
+        return self.choose([(guard, YES), (guard ^ 1, NO)])
+
+    @property
+    def lateness(self) -> int:
+        return self.trip.lateness if self.trip else 0
+
+    @property
+    def is_watching(self) -> bool:
+        return self.deadline is None

@@ -1,0 +1,135 @@
+"""What a run remembers of its own course: calls, statements, assignments and trips of loops."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from gradfix._interp.values import Function, Scope, Value
+    from gradfix._source.project import SourceFile
+
+    Operand = tuple[ast.expr, Value]
+
+
+@dataclass(slots=True, eq=False)
+class Call:
+    node: ast.expr | ast.stmt
+    args: list[Value]
+    kwargs: dict[str, Value] = field(default_factory=dict)
+    operands: Sequence[Operand] = ()  # the argument expressions, with their values
+    is_open: bool = False  # an unknown `*args` or `**kwargs` may hold more
+
+    def argument(self, position: int, keyword: str = "") -> Value | None:
+        return self.args[position] if position < len(self.args) else self.kwargs.get(keyword)
+
+    def with_args(self, *args: Value) -> Call:
+        return Call(self.node, list(args))
+
+
+@dataclass(slots=True, eq=False)
+class Frame:
+    """One call of a function, or of an object that the library runs (`callee`)."""
+
+    file: SourceFile
+    scope: Scope
+    start: int
+    parent: Frame | None = None
+    caller: Execution | None = None
+    call: Call | None = None
+    function: Function | None = None
+    callee: Value | None = None
+    result: Value | None = None
+    end: int = 1 << 60
+    depth: int = 0
+    returns: list[tuple[int, Value]] = field(default_factory=list)
+
+    def stack(self) -> Iterator[Frame]:
+        """This frame, then its callers."""
+        frame: Frame | None = self
+        while frame is not None:
+            yield frame
+            frame = frame.parent
+
+    def spans(self, time: int) -> bool:
+        return self.start <= time <= self.end
+
+
+@dataclass(slots=True, eq=False)
+class Execution:
+    """One run of one statement. For a compound statement, reads and writes are its header's."""
+
+    node: ast.stmt
+    frame: Frame
+    outer: Execution | None  # the compound statement around it, in the same frame
+    guard: int
+    trip: Trip | None
+    start: int
+    end: int = 1 << 60
+    reads: list[tuple[ast.expr, Binding]] = field(default_factory=list)
+    writes: list[Binding] = field(default_factory=list)
+
+    def stack(self) -> Iterator[Execution]:
+        """This statement, then the one that called its function, and so on."""
+        execution: Execution | None = self
+        while execution is not None:
+            yield execution
+            execution = execution.frame.caller
+
+    def nesting(self) -> Iterator[Execution]:
+        """This statement, then the compound statements around it."""
+        execution: Execution | None = self
+        while execution is not None:
+            yield execution
+            execution = execution.outer
+
+    def spans(self, time: int) -> bool:
+        return self.start <= time <= self.end
+
+
+@dataclass(slots=True, eq=False)
+class Binding:
+    """A value given to a variable, field or key. It hides `previous` where its guard holds."""
+
+    value: Value
+    guard: int
+    previous: Binding | None
+    by: Execution
+    target: ast.expr | None
+    time: int
+    owner: Value | None = None  # the object or dict; None for a variable
+    readers: list[tuple[ast.expr, Execution]] = field(default_factory=list)
+
+
+@dataclass(slots=True, eq=False)
+class Loop:
+    by: Execution
+    node: ast.AST
+    outer: Trip | None
+    may_be_empty: bool
+    is_exact: bool  # every real trip is run
+    last_index: tuple[object, int] | None = None  # as a symbol and an offset
+    trips: list[Trip] = field(default_factory=list)
+    is_periodic: bool = False  # something in it happens every n-th trip
+
+
+@dataclass(slots=True, eq=False)
+class Trip:
+    loop: Loop
+    number: int
+    is_last: bool
+    lateness: int  # how many loops, of this one and those around it, are on a generic trip
+    start: int
+    end: int = 1 << 60
+
+    def stack(self) -> Iterator[Trip]:
+        """This trip, then those of the loops around it, across calls."""
+        trip: Trip | None = self
+        while trip is not None:
+            yield trip
+            trip = trip.loop.outer
+
+    def spans(self, time: int) -> bool:
+        return self.start <= time <= self.end

@@ -1,0 +1,168 @@
+"""Questions that the text alone answers. Answers are kept on the node, so they die with it."""
+
+from __future__ import annotations
+
+import ast
+import functools
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import TypeVar
+
+FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
+_Node = TypeVar("_Node", bound=ast.AST)
+_Answer = TypeVar("_Answer")
+
+
+def remembered(question: Callable[[_Node], _Answer]) -> Callable[[_Node], _Answer]:
+    slot = f"_gradfix_{question.__name__}"
+
+    @functools.wraps(question)
+    def ask(node: _Node) -> _Answer:
+        answers: dict[str, _Answer] = node.__dict__
+        if slot not in answers:
+            answers[slot] = question(node)
+        return answers[slot]
+
+    return ask
+
+
+def blocks_of(statement: ast.AST) -> Iterator[list[ast.stmt]]:
+    for name in ("body", "orelse", "finalbody"):
+        block = getattr(statement, name, None)
+        if block and isinstance(block, list):
+            yield block
+    for clause in getattr(statement, "handlers", None) or getattr(statement, "cases", ()):
+        yield clause.body
+
+
+def statements_in(block: Sequence[ast.stmt]) -> Iterator[ast.stmt]:
+    """All statements at any depth, but not inside functions and classes."""
+    for statement in block:
+        yield statement
+        if not isinstance(statement, (*FUNCTIONS, ast.ClassDef)):
+            for inner in blocks_of(statement):
+                yield from statements_in(inner)
+
+
+def last_name(node: ast.AST) -> str:
+    if isinstance(node, ast.Attribute):
+        return node.attr
+    return node.id if isinstance(node, ast.Name) else ""
+
+
+def root_name(node: ast.expr) -> str:
+    while isinstance(node, ast.Attribute | ast.Subscript):
+        node = node.value
+    return node.id if isinstance(node, ast.Name) else ""
+
+
+def is_path(node: ast.expr) -> bool:
+    """Whether this is a name or a chain of attributes, so that reading it does nothing."""
+    while isinstance(node, ast.Attribute):
+        node = node.value
+    return isinstance(node, ast.Name)
+
+
+def is_main_guard(statement: ast.stmt) -> bool:
+    test = statement.test if isinstance(statement, ast.If) else None
+    return isinstance(test, ast.Compare) and last_name(test.left) == "__name__"
+
+
+@remembered
+def called_names(node: ast.AST) -> frozenset[str]:
+    return frozenset(last_name(n.func) for n in ast.walk(node) if isinstance(n, ast.Call))
+
+
+@remembered
+def loaded_names(node: ast.AST) -> frozenset[str]:
+    names = (n for n in ast.walk(node) if isinstance(n, ast.Name))
+    return frozenset(name.id for name in names if isinstance(name.ctx, ast.Load))
+
+
+@remembered
+def is_generator(function: ast.FunctionDef | ast.AsyncFunctionDef) -> bool:
+    values = (getattr(statement, "value", None) for statement in statements_in(function.body))
+    return any(isinstance(value, ast.Yield | ast.YieldFrom) for value in values)
+
+
+@remembered
+def updates_itself(statement: ast.Assign) -> bool:
+    """Whether this is `x = x + 1` or the like."""
+    if not isinstance(statement.value, ast.BinOp):
+        return False
+    name = last_name(statement.targets[0])
+    return any(last_name(node) == name for node in ast.walk(statement.value))
+
+
+@remembered
+def indexed_by_target(loop: ast.For | ast.AsyncFor) -> Sequence[ast.expr]:
+    """The `xs` of every `xs[i]` that a loop over `i` reads."""
+    index = last_name(loop.target)
+    return [
+        node.value
+        for node in ast.walk(loop)
+        if isinstance(node, ast.Subscript) and isinstance(node.ctx, ast.Load)
+        if isinstance(node.slice, ast.Name) and node.slice.id == index and is_path(node.value)
+    ]
+
+
+def target_names(target: ast.expr) -> Iterator[str]:
+    if isinstance(target, ast.Tuple | ast.List):
+        for element in target.elts:
+            yield from target_names(element)
+    elif isinstance(target, ast.Starred):
+        yield from target_names(target.value)
+    elif name := root_name(target):
+        yield name
+
+
+def _defined_names(statement: ast.stmt) -> Iterator[str]:
+    if isinstance(statement, (*FUNCTIONS, ast.ClassDef)):
+        yield statement.name
+    elif isinstance(statement, ast.Import | ast.ImportFrom):
+        yield from (alias.asname or alias.name.partition(".")[0] for alias in statement.names)
+    elif isinstance(statement, ast.Assign):
+        for target in statement.targets:
+            yield from target_names(target)
+    elif isinstance(statement, ast.AugAssign | ast.AnnAssign | ast.For):
+        yield from target_names(statement.target)
+    elif isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Call):
+        function = statement.value.func
+        if isinstance(function, ast.Attribute) and function.attr in ("append", "extend", "update"):
+            yield root_name(function)
+
+
+@remembered
+def definitions(owner: ast.Module | ast.ClassDef) -> dict[str, list[ast.stmt]]:
+    """For each name, the statements of this body that give it its value. `*` lists star imports."""
+    found: dict[str, list[ast.stmt]] = {}
+    for outer in owner.body:
+        for statement in statements_in([outer]):
+            for name in _defined_names(statement):
+                if outer not in found.setdefault(name, [])[-1:]:
+                    found[name].append(outer)
+    return found
+
+
+@remembered
+def own_fields(method: ast.FunctionDef | ast.AsyncFunctionDef) -> tuple[set[str], set[str]]:
+    """The attributes of `self` that a method reads, and those that it writes."""
+    parameters = [*method.args.posonlyargs, *method.args.args]
+    read: set[str] = set()
+    written: set[str] = set()
+    for node in ast.walk(method) if parameters else ():
+        if isinstance(node, ast.Attribute) and getattr(node.value, "id", "") == parameters[0].arg:
+            (read if isinstance(node.ctx, ast.Load) else written).add(node.attr)
+    return read, written
+
+
+def reachable_methods(
+    methods: Mapping[str, ast.FunctionDef | ast.AsyncFunctionDef], starts: Sequence[str]
+) -> set[str]:
+    reached: set[str] = set()
+    waiting = list(starts)
+    while waiting:
+        name = waiting.pop()
+        if name in methods and name not in reached:
+            reached.add(name)
+            waiting += own_fields(methods[name])[0]
+    return reached

@@ -1,0 +1,244 @@
+"""The values that a program computes with."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from typing import TYPE_CHECKING, Any, Literal
+
+from gradfix._interp.guards import TRUE
+
+if TYPE_CHECKING:
+    from gradfix._interp.records import Binding, Call, Execution, Frame, Operand, Trip
+    from gradfix._source.project import SourceFile
+
+
+class Value:
+    __slots__ = ()
+
+
+Option = tuple[int, Value]  # a guard, and the value where it holds
+
+
+@dataclass(slots=True, eq=False)
+class Const(Value):
+    value: Any
+    is_setting: bool = False  # written in the source for people to change
+
+
+NONE = Const(None)
+YES = Const(True)
+NO = Const(False)
+
+
+@dataclass(slots=True, eq=False)
+class Count(Value):
+    """A loop's index or counter. Unless exact, `witness` only stands for a value on a later trip."""
+
+    witness: int
+    is_exact: bool
+    family: object  # shared by the successive values of one counter
+    is_lower_bound: bool = True
+    trip: Trip | None = None
+    offset: int = 0  # from the index of `trip`
+
+
+@dataclass(slots=True, eq=False)
+class Choice(Value):
+    options: Sequence[Option]
+
+
+class Kind(Enum):
+    IMPORT = auto()  # something outside the project; `name` is dotted
+    FREE = auto()  # a name that nothing binds, as in a pasted excerpt
+    FOREIGN = auto()  # given by a caller that cannot be seen
+    UNKNOWN = auto()  # a value made from `args` in a way that is not followed
+    PICK = auto()  # one of `args`
+    SKIPPED = auto()  # the result of project code that a budget kept shut
+    ATTRIBUTE = auto()
+    ITEM = auto()
+    ELEMENT = auto()  # what one trip takes from `receiver`
+    CALL = auto()  # of `receiver`
+    METHOD = auto()
+    OPERATOR = auto()
+    UPDATE = auto()  # `receiver += args[0]` and the like
+    SET_ATTRIBUTE = auto()
+    SET_ITEM = auto()
+    ESCAPE = auto()  # `args` go where the run cannot follow
+    DISCARD = auto()  # a statement that only names `receiver`
+    MARK = auto()  # written by the library for its own later use
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Term(Value):
+    """An operation that the interpreter cannot carry out, and its result: one entry of the log."""
+
+    kind: Kind
+    name: str
+    receiver: Value | None
+    args: Sequence[Value]
+    kwargs: Mapping[str, Value]
+    operands: Sequence[Operand]
+    node: ast.expr | ast.stmt
+    guard: int
+    mode: int
+    time: int
+    frame: Frame
+    by: Execution
+    trip: Trip | None
+    same_as: Term | None = None
+
+    @property
+    def origin(self) -> Term:
+        """The first term that stood for the same object, such as an earlier read of `opt.net`."""
+        return self.same_as or self
+
+    def argument(self, position: int, keyword: str = "") -> Value | None:
+        return self.args[position] if position < len(self.args) else self.kwargs.get(keyword)
+
+    def __repr__(self) -> str:
+        return f"<{self.kind.name} {self.name} line {self.node.lineno} at {self.time}>"
+
+
+@dataclass(slots=True, eq=False)
+class Seq(Value):
+    kind: Literal["list", "tuple"]
+    entries: list[Option]
+    born: int = 0
+    is_exact: bool = True  # False: a loop made it, and there may be more entries like these
+    operands: Sequence[Operand] = ()  # where it was written out as `[a, b]`
+    names: Sequence[str] = ()  # of a named tuple's fields
+
+    @classmethod
+    def of(cls, *values: Value) -> Seq:
+        return cls("tuple", [(TRUE, value) for value in values])
+
+
+@dataclass(slots=True, eq=False)
+class Table(Value):
+    born: int
+    cells: dict[Hashable, Binding] = field(default_factory=dict)
+    keys: dict[Hashable, Value] = field(default_factory=dict)
+    factory: Value | None = None
+    is_exact: bool = True
+
+
+@dataclass(slots=True, eq=False)
+class Scope:
+    file: SourceFile
+    parent: Scope | None
+    guard: int
+    cells: dict[Hashable, Binding] = field(default_factory=dict)
+    redirected: dict[str, Scope] = field(default_factory=dict)  # by `global` and `nonlocal`
+    pending: dict[str, list[ast.stmt]] | None = None  # statements to run when a name is wanted
+    stars: list[Value] = field(default_factory=list)
+    owner: Class | None = None  # the class whose body this is
+
+
+@dataclass(slots=True, eq=False)
+class Function(Value):
+    node: ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
+    scope: Scope
+    owner: Class | None = None
+    style: Literal["plain", "static", "class", "property", "context", "cached"] = "plain"
+    contexts: tuple[Value, ...] = ()  # entered round every call, as decorators do
+    defaults: dict[str, Value] = field(default_factory=dict)
+
+    @property
+    def name(self) -> str:
+        return "<lambda>" if isinstance(self.node, ast.Lambda) else self.node.name
+
+
+@dataclass(slots=True, eq=False)
+class Bound(Value):
+    """A method with its object, or a partial application."""
+
+    function: Value
+    args: tuple[Value, ...]
+    kwargs: Mapping[str, Value] = field(default_factory=dict)
+
+
+@dataclass(slots=True, eq=False)
+class Native(Value):
+    run: Callable[[Call], Value]
+    name: str = ""
+
+
+@dataclass(slots=True, eq=False)
+class Class(Value):
+    name: str
+    node: ast.ClassDef | None = None
+    scope: Scope | None = None
+    ancestors: list[Class] = field(default_factory=list)  # in resolution order, itself first
+    outside_bases: tuple[str, ...] = ()  # dotted names; "?" for one that is unknown
+    record_fields: Sequence[str] | None = None  # of a dataclass or named tuple
+
+
+@dataclass(slots=True, eq=False)
+class Instance(Value):
+    cls: Class
+    shadow: Term  # stands for whatever the project's code does not define
+    cells: dict[Hashable, Binding] = field(default_factory=dict)
+    contents: Seq | Table | None = None  # where the class extends a container
+
+
+@dataclass(slots=True, eq=False)
+class Super(Value):
+    after: Class
+    receiver: Value
+
+
+@dataclass(slots=True, eq=False)
+class Module(Value):
+    location: object  # the project's handle on it
+    scope: Scope | None = None
+
+
+@dataclass(slots=True, eq=False)
+class Range(Value):
+    start: Value
+    stop: Value
+    step: Value
+
+
+@dataclass(slots=True, eq=False)
+class Zipped(Value):
+    parts: Sequence[Value]
+    count_from: Value | None = None  # set by `enumerate`
+
+
+@dataclass(slots=True, eq=False)
+class Stream(Value):
+    """A generator. It runs when it is consumed, handing over each value as it is made."""
+
+    run: Callable[[Callable[[Value], None]], None]
+    is_context: bool = False
+
+
+def options_of(value: Value) -> Sequence[Option]:
+    return value.options if isinstance(value, Choice) else ((TRUE, value),)
+
+
+def dotted_name(value: Value | None) -> str:
+    return value.name if isinstance(value, Term) and value.kind is Kind.IMPORT else ""
+
+
+def bindings_of(binding: Binding | None) -> Iterator[Binding]:
+    while binding is not None:
+        yield binding
+        binding = binding.previous
+
+
+def terms_in(value: Value | None, depth: int = 6) -> Iterator[Term]:
+    """Every term that the value may be, or may hold as a container."""
+    if isinstance(value, Term):
+        yield value
+    elif depth and isinstance(value, Choice | Seq):
+        for _, inner in value.options if isinstance(value, Choice) else value.entries:
+            yield from terms_in(inner, depth - 1)
+    elif depth and isinstance(value, Table):
+        for cell in value.cells.values():
+            for binding in bindings_of(cell):
+                yield from terms_in(binding.value, depth - 1)

@@ -1,0 +1,51 @@
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from gradfix._autograd.graph import Damage
+from gradfix._autograd.trace import Trace
+from gradfix._rewrite.edits import CallModule
+from gradfix._rules import stories
+from gradfix._rules.model import Candidate, HoldBack, Promise, Report, Stage, rule
+from gradfix._rules.repairs.receivers import DirectCall, Hooked, direct_calls
+
+EXPLANATION = """
+A module is run through `.forward`, which skips its hooks.
+
+Only the call runs forward and backward hooks, sets up a lazy module and uses `module.compile()`.
+The old `weight_norm`, `spectral_norm` and `prune` work by such hooks, and so do many profilers:
+
+    - scores = model.forward(images)
+    + scores = model(images)
+
+gradfix holds back when the receiver may be a class, `super()`, an `autograd.Function` or no torch
+module at all; when its class has a `__call__` of its own; and when the call can be reached from
+that module's own forward pass or hooks. The fix is unsafe if a hook that gradfix can see would
+change the numbers, or if only its name suggests that the receiver is a module.
+"""
+_HOOK_RISK = "a hook that was skipped will now run, and may change the numbers"
+
+
+@rule("GF105", "direct-forward-call", Stage.TIDY, EXPLANATION)
+def check(trace: Trace) -> Iterator[Report | HoldBack]:
+    for call in direct_calls(trace):
+        if call.obstacle is not None:
+            yield HoldBack(call.at, call.obstacle)
+            continue
+        is_crash = call.hooked is Hooked.REBUILDS_WEIGHT and bool(trace.backwards)
+        yield Report(
+            at=call.at,
+            severity="warning" if call.hooked is Hooked.NO else "error",
+            message=f"`{call.name}.forward(...)` skips the module's hooks",
+            story=[(call.hook_at, "this hook is skipped")] if call.hook_at else (),
+            raises=stories.ERRORS[Damage.FREED] if is_crash else None,
+            candidates=list(_candidates(call, is_crash=is_crash)),
+        )
+
+
+def _candidates(call: DirectCall, *, is_crash: bool) -> Iterator[Candidate]:
+    description, edits = f"Call `{call.name}` itself", (CallModule(call.call),)
+    if call.hooked is Hooked.NO or is_crash:
+        risk = None if call.is_proven else f"only its use suggests that `{call.name}` is a module"
+        yield Candidate(description, edits, Promise.SAME_GRADIENTS, risk)
+    yield Candidate(description, edits, Promise.NO_FAULT, _HOOK_RISK)

@@ -1,0 +1,70 @@
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from gradfix._autograd.trace import Trace, span_of
+from gradfix._rules import stories
+from gradfix._rules.model import Candidate, Promise, Report, Stage, rule
+from gradfix._rules.repairs import postponing
+from gradfix._rules.repairs.diagnosis import Diagnosis, diagnoses
+from gradfix._rules.repairs.recomputing import Recomputer
+
+EXPLANATION = """
+An optimizer steps between a forward pass and a backward pass that needs the old weights.
+
+Before PyTorch 1.5 this gave wrong gradients in silence; now it raises. gradfix prefers to compute
+the later loss after the step:
+
+      d_loss = criterion(discriminator(fake.detach()), zeros)
+    - g_loss = criterion(discriminator(fake), ones)
+      d_loss.backward()
+      d_optimizer.step()
+    + g_loss = criterion(discriminator(fake), ones)
+      g_loss.backward()
+      g_optimizer.step()
+
+Where that cannot be done, it moves the step, or its whole update, behind the backward pass, but
+only if no gradient leaks: merely postponing the discriminator's step would add the generator's
+loss to it. The fix is unsafe if the program raises only under some settings.
+"""
+
+
+@rule("GF201", "early-step", Stage.REFRESH, EXPLANATION)
+def check(trace: Trace) -> Iterator[Report]:
+    for diagnosis in diagnoses(trace):
+        if not diagnosis.outdated or not diagnosis.failure.steps:
+            continue
+        candidates = list(_candidates(diagnosis))
+        if candidates or (diagnosis.is_loss_early and not diagnosis.hoisted_from):
+            yield _report(diagnosis, candidates)
+
+
+def _candidates(diagnosis: Diagnosis) -> Iterator[Candidate]:
+    promise, risk = Promise.SAME_LOSSES, diagnosis.risk
+    if diagnosis.hoisted_from is not None:
+        if move := postponing.out_of_loop(diagnosis, diagnosis.hoisted_from):
+            yield Candidate("Step once, after the loop", (move,), promise, risk)
+        return
+    if diagnosis.is_loss_early:
+        for plan in Recomputer(diagnosis, diagnosis.outdated).plans():
+            yield Candidate(f"Compute `{plan.what}` after the step", plan.edits, promise, risk)
+    for edits, is_whole_update in postponing.postponements(diagnosis):
+        what = "the update that comes too early" if is_whole_update else "the step"
+        yield Candidate(f"Move {what} behind this backward pass", edits, promise, risk)
+
+
+def _report(diagnosis: Diagnosis, candidates: list[Candidate]) -> Report:
+    trace, backward, nodes = diagnosis.trace, diagnosis.backward, diagnosis.outdated
+    name = stories.maker_of(trace, nodes, backward.term)[1]
+    return Report(
+        at=span_of(backward.term),
+        severity="error",
+        message=f"`{name}` is stepped before this backward pass has gone through it",
+        story=stories.story_of(trace, diagnosis.failure, nodes),
+        raises=stories.error_of(diagnosis.failure),
+        candidates=candidates,
+        advice="Compute this loss after the step, or step only after this backward pass.",
+        failure=diagnosis.failure,
+        mends=nodes,
+        flow=stories.flow_of(trace, backward, nodes, is_cut=False),
+    )

@@ -1,0 +1,71 @@
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from gradfix._autograd.trace import Trace
+from gradfix._rules import stories
+from gradfix._rules.model import Candidate, Promise, Report, Stage, rule
+from gradfix._rules.repairs import postponing
+from gradfix._rules.repairs.diagnosis import Diagnosis, diagnoses
+from gradfix._rules.repairs.recomputing import Recomputer
+
+EXPLANATION = """
+A forward pass runs once, above a loop that goes back through it on every trip.
+
+The first backward pass frees the graph, and the first step makes it out of date, so the second
+trip raises. `retain_graph=True` only swaps one error for the other. Run the forward pass, with
+the noise that is drawn for it, inside the loop:
+
+    - noise = torch.randn(64, 100)
+    - fake = generator(noise)
+      for real in loader:
+    +     noise = torch.randn(64, 100)
+    +     fake = generator(noise)
+          distance(fake, real).backward()
+          optimizer.step()
+
+The statements are copied instead of moved if their value is read before the loop, or after a
+loop that may be empty. Noise that is optimised, read elsewhere or named as fixed stays.
+
+gradfix holds back when the loop only accumulates gradients (see shared-graph) or steps another
+network (see missing-detach). The fix is unsafe if the program raises only under some settings.
+"""
+
+
+@rule("GF102", "forward-outside-loop", Stage.REFRESH, EXPLANATION)
+def check(trace: Trace) -> Iterator[Report]:
+    for diagnosis in diagnoses(trace):
+        loop = diagnosis.hoisted_from
+        if loop is None or not diagnosis.outdated or not diagnosis.follows_step:
+            continue
+        if postponing.out_of_loop(diagnosis, loop):
+            continue  # the step is what stands in the wrong place: see early-step
+        yield _report(diagnosis)
+
+
+def _report(diagnosis: Diagnosis) -> Report:
+    trace, backward, nodes = diagnosis.trace, diagnosis.backward, diagnosis.outdated
+    recomputer = Recomputer(diagnosis, nodes, diagnosis.hoisted_from)
+    name = stories.maker_of(trace, nodes, backward.term)[1]
+    candidates = [
+        Candidate(
+            f"{'Move' if plan.is_move else 'Repeat'} the computation of `{plan.what}` "
+            f"{'into' if plan.is_move else 'in'} the loop",
+            plan.edits,
+            Promise.SAME_LOSSES,
+            diagnosis.risk,
+        )
+        for plan in recomputer.plans()
+    ]
+    return Report(
+        at=recomputer.use,
+        severity="error",
+        message=f"`{name}` runs once, but every trip of this loop goes back through it",
+        story=stories.story_of(trace, diagnosis.failure, nodes),
+        raises=stories.error_of(diagnosis.failure),
+        candidates=candidates,
+        advice=f"Compute `{name}` anew on every trip of the loop.",
+        failure=diagnosis.failure,
+        mends=nodes,
+        flow=stories.flow_of(trace, backward, nodes, is_cut=False),
+    )

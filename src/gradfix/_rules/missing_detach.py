@@ -1,0 +1,131 @@
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from gradfix._autograd.graph import Backward, Node
+from gradfix._autograd.trace import Trace, span_of
+from gradfix._rules import stories
+from gradfix._rules.model import Candidate, HoldBack, Promise, Report, Stage, rule
+from gradfix._rules.repairs import cuts
+from gradfix._rules.repairs.diagnosis import Diagnosis, diagnoses
+
+EXPLANATION = """
+A backward pass runs into the graph of a network that it does not train.
+
+At best that is wasted work. Often that graph is also freed, or out of date, when it is needed
+next, and PyTorch raises. Detach the tensor where it passes from one network to the other:
+
+      fake = generator(noise)
+    - d_loss = criterion(discriminator(fake), zeros)
+    + d_loss = criterion(discriminator(fake.detach()), zeros)
+      d_loss.backward()
+      d_optimizer.step()
+
+The gradients of the network that is trained stay the same, bit for bit.
+
+gradfix holds back when anything may use the gradients that the cut would remove: an optimizer,
+code that reads `.grad`, a hook, `autograd.grad`, or code that it cannot see. The fix is unsafe
+if it leaves a whole term of the loss with nothing to train.
+"""
+
+
+@rule("GF101", "missing-detach", Stage.CUT, EXPLANATION)
+def check(trace: Trace) -> Iterator[Report | HoldBack]:
+    for diagnosis in diagnoses(trace):
+        if diagnosis.needless and not diagnosis.lost_ways and trace.trained_by(diagnosis.backward):
+            yield _crash(diagnosis, diagnosis.backward, diagnosis.needless)
+        for earlier, nodes in diagnosis.freed_in_passing.items():
+            if trace.trained_by(earlier) and not _shares_on_purpose(diagnosis, earlier, nodes):
+                yield _crash(diagnosis, earlier, nodes)
+    failing = {failure.backward.term.node for failure in trace.failures}
+    wasteful = [b for b in trace.backwards if b.term.node not in failing and _wasted(trace, b)]
+    for backward in trace.first_of_each(wasteful):
+        yield from _waste(trace, backward)
+
+
+def _shares_on_purpose(diagnosis: Diagnosis, earlier: Backward, nodes: set[Node]) -> bool:
+    """Two losses that both train a trunk want the graph kept, not cut."""
+    trace = diagnosis.trace
+    is_used = not nodes.isdisjoint(trace.useful_to(earlier, by_anyone=True))
+    is_opposed = trace.are_opposed(earlier, diagnosis.backward)
+    return is_used and not is_opposed and not diagnosis.failure.steps
+
+
+def _crash(diagnosis: Diagnosis, backward: Backward, nodes: set[Node]) -> Report:
+    trace = diagnosis.trace
+    links = cuts.crossings(trace, backward, nodes, by_anyone=False)
+    risk = None
+    if _ends_a_term(trace, backward, links):
+        risk = "a whole term of the loss then trains nothing, which may not be what was meant"
+    candidates = _candidates(trace, backward, links, Promise.SAME_PATHS, risk)
+    name = stories.maker_of(trace, nodes, backward.term)[1]
+    return Report(
+        at=(candidates[0].at if candidates else None) or span_of(backward.term),
+        severity="error",
+        message=f"this loss runs back into `{name}`, which it does not train",
+        story=stories.story_of(trace, diagnosis.failure, nodes),
+        raises=stories.error_of(diagnosis.failure),
+        candidates=candidates,
+        advice=f"Detach the output of `{name}` where it enters this loss, and only there.",
+        failure=diagnosis.failure,
+        mends=nodes,
+        backwards=[backward],
+        flow=stories.flow_of(trace, backward, nodes, is_cut=True),
+    )
+
+
+def _wasted(trace: Trace, backward: Backward) -> set[Node]:
+    """Networks that get gradients from this backward which nothing will ever use."""
+    if backward.is_query or trace.gap or not trace.trained_by(backward):
+        return set()
+    useful = trace.useful_to(backward, by_anyone=True)
+    return {
+        node
+        for node, reached in backward.reach.items()
+        if node not in useful
+        for guard, weight in node.weights
+        if weight.is_network and trace.is_plausible(reached, guard, backward.weights.get(weight, 0))
+        if weight in backward.cleared
+        or not (weight.owners or trace.is_open or trace.is_unseen(weight))
+    }
+
+
+def _waste(trace: Trace, backward: Backward) -> Iterator[Report]:
+    nodes = _wasted(trace, backward)
+    links = cuts.crossings(trace, backward, nodes, by_anyone=True)
+    links = [link for link in links if not _ends_a_term(trace, backward, [link])]
+    candidates = _candidates(trace, backward, links, Promise.SAME_GRADIENTS, None)
+    if not candidates:
+        return
+    built, name = stories.maker_of(trace, nodes, backward.term)
+    yield Report(
+        at=candidates[0].at or built,
+        severity="warning",
+        message=f"this loss runs back into `{name}`, whose gradients from it are never used",
+        story=[
+            (built, f"`{name}` builds a graph here"),
+            (span_of(backward.term), "this backward pass goes through it for nothing"),
+        ],
+        candidates=candidates,
+        backwards=[backward],
+        flow=stories.flow_of(trace, backward, nodes, is_cut=True),
+    )
+
+
+def _ends_a_term(trace: Trace, backward: Backward, links: Sequence[cuts.Crossing]) -> bool:
+    sums = [term for term in trace.loss_terms(backward) if term.name == "add"]
+    return any(node.term in sums for node, _ in links)
+
+
+def _candidates(
+    trace: Trace,
+    backward: Backward,
+    links: Sequence[cuts.Crossing],
+    promise: Promise,
+    risk: str | None,
+) -> list[Candidate]:
+    cutter = cuts.Cutter(trace, backward, by_anyone=promise is Promise.SAME_GRADIENTS)
+    plans = list(cutter.plans(links)) if links else []
+    if any(other.is_query for other in trace.backwards):
+        plans += [cut.keeping_grad() for cut in plans if not cutter.by_anyone or cut is plans[0]]
+    return [Candidate(f"Detach `{cut.what}`", cut.edits, promise, risk, cut.at) for cut in plans]

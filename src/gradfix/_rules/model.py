@@ -1,0 +1,93 @@
+"""What a rule is, and what it reports."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from enum import Enum, IntEnum, auto
+from typing import TYPE_CHECKING
+
+from gradfix._results import Flow, Severity
+from gradfix._rewrite.edits import Edit
+from gradfix._source.span import Span
+
+if TYPE_CHECKING:
+    from gradfix._autograd.graph import Backward, Node
+    from gradfix._autograd.trace import Failure, Trace
+
+Story = Sequence[tuple[Span, str]]
+
+
+class Stage(IntEnum):
+    """Fixes settle in this order, since each stage may make or remove work for the later ones."""
+
+    SPELL = auto()
+    CARRY = auto()
+    REFRESH = auto()
+    CUT = auto()
+    KEEP = auto()
+    MEND = auto()
+    TRIM = auto()
+    TIDY = auto()
+
+
+class Promise(Enum):
+    """What the re-check demands of a fix, beyond that it makes no new fault."""
+
+    SAME_GRADIENTS = auto()  # every use of a gradient gets exactly what it got
+    SAME_PATHS = auto()  # the steps meant for each loss get exactly what they were to get
+    SAME_LOSSES = auto()  # each loss is computed as before, and reaches the steps meant for it
+    SAME_STEPS = auto()  # each loss still reaches the steps meant for it
+    NO_FAULT = auto()  # nothing more
+
+
+@dataclass(frozen=True)
+class Candidate:
+    description: str
+    edits: tuple[Edit, ...]
+    promise: Promise
+    risk: str | None = None  # why it is unsafe
+    at: Span | None = None  # where the finding is shown if this candidate is taken
+
+
+@dataclass(frozen=True, kw_only=True)
+class Report:
+    at: Span
+    severity: Severity
+    message: str
+    story: Story = ()
+    candidates: Sequence[Candidate] = ()  # best first
+    raises: str | None = None
+    advice: str | None = None  # None: say nothing unless a fix passes the re-check
+    failure: Failure | None = None
+    mends: set[Node] | None = None  # the broken nodes of `failure` that the fix answers for
+    backwards: Sequence[Backward] = ()  # others that it concerns
+    flow: Flow | None = None
+
+
+@dataclass(frozen=True)
+class HoldBack:
+    """A rule has a reason not to report here. It outweighs a report from another entry point."""
+
+    at: Span
+    reason: str
+
+
+Check = Callable[["Trace"], Iterator[Report | HoldBack]]
+
+
+@dataclass(frozen=True)
+class Rule:
+    code: str
+    name: str
+    stage: Stage
+    check: Check = field(repr=False)
+    explanation: str = field(repr=False)
+
+    @property
+    def summary(self) -> str:
+        return self.explanation.partition("\n")[0]
+
+
+def rule(code: str, name: str, stage: Stage, explanation: str) -> Callable[[Check], Rule]:
+    return lambda check: Rule(code, name, stage, check, explanation.strip())

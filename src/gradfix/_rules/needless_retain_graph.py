@@ -1,0 +1,67 @@
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from gradfix._autograd.graph import Backward
+from gradfix._autograd.trace import Trace, span_of
+from gradfix._rules.model import Candidate, HoldBack, Promise, Report, Stage, rule
+from gradfix._rules.repairs.retaining import written_flag
+
+EXPLANATION = """
+`retain_graph=True` keeps a graph that nothing goes through again.
+
+The activations then stay in memory until the next forward pass has replaced them, so two graphs
+are alive at once. The flag is often left over from an attempt to silence another fault:
+
+    - loss.backward(retain_graph=True)
+    + loss.backward()
+
+This is decided after the other repairs, which often make the flag needless.
+
+gradfix holds back when a later backward pass or `autograd.grad` may share a node with this one:
+on another trip, in a caller, under any condition. It also holds back when the graph comes from
+or goes to code that it cannot see, and beside `create_graph=True`, where the flag costs nothing.
+"""
+
+
+@rule("GF104", "needless-retain-graph", Stage.TIDY, EXPLANATION)
+def check(trace: Trace) -> Iterator[Report | HoldBack]:
+    for backward in trace.backwards:
+        flag = written_flag(backward)
+        if flag is None:
+            continue
+        at, drop = flag
+        if reason := _reason_to_keep(trace, backward):
+            yield HoldBack(at, reason)
+            continue
+        yield Report(
+            at=at,
+            severity="warning",
+            message="nothing goes through this graph again, so it need not be kept",
+            story=[(span_of(backward.term), "this is the last backward pass through it")],
+            candidates=[Candidate("Drop `retain_graph=True`", (drop,), Promise.SAME_GRADIENTS)],
+            backwards=[backward],
+        )
+
+
+def _reason_to_keep(trace: Trace, backward: Backward) -> str | None:
+    if backward.creates_graph:
+        return "beside `create_graph=True` it changes nothing"
+    if trace.gap:
+        return f"a part of the program was not analysed: {trace.gap}"
+    if trace.unseen_hook:
+        return "a forward hook may keep a part of this graph"
+    saving = {node: guard for node, guard in backward.reach.items() if node.saves}
+    for node, reached in saving.items():
+        if node.is_foreign:
+            return f"a part of this graph comes from code that is not seen (line {span_of(node.term).line})"
+        if node in trace.escapes:
+            return f"this graph goes to code that is not seen (line {span_of(trace.escapes[node]).line})"
+        for later in trace.visitors[node]:
+            if later.term.time > backward.term.time and trace.guards.both(
+                reached, later.reach[node]
+            ):
+                return f"the backward pass on line {span_of(later.term).line} may share this graph"
+    if not any(node.layers or node.weights for node in backward.reach):
+        return "where this graph comes from is not seen"
+    return None

@@ -1,0 +1,150 @@
+"""Sorts a failure by what would mend it. Each rule for a crash starts from here."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from gradfix._autograd.graph import Backward, Node, Write
+from gradfix._autograd.trace import Failure, Trace
+from gradfix._interp.records import Loop
+from gradfix._interp.values import Term
+from gradfix._rules.repairs import cuts
+from gradfix._rules.repairs.reattaching import detaches_within
+
+
+@dataclass
+class Diagnosis:
+    trace: Trace
+    failure: Failure
+
+    @property
+    def backward(self) -> Backward:
+        return self.failure.backward
+
+    @cached_property
+    def overwritten(self) -> set[Node]:
+        """Nodes spoiled by an in-place operation that is no update of weights."""
+        return {
+            node
+            for fault in self.failure.faults
+            if isinstance(fault.cause, Write) and fault.cause.step is None
+            for node in fault.nodes
+        } - self._otherwise_broken
+
+    @cached_property
+    def _otherwise_broken(self) -> set[Node]:
+        return {
+            node
+            for fault in self.failure.faults
+            if isinstance(fault.cause, Backward) or fault.cause.step is not None
+            for node in fault.nodes
+        }
+
+    @cached_property
+    def needless(self) -> set[Node]:
+        """Broken nodes that this backward has no reason to run."""
+        return self._otherwise_broken - self.trace.useful_to(self.backward)
+
+    @cached_property
+    def freed_in_passing(self) -> dict[Backward, set[Node]]:
+        """Nodes that it needs, and that an earlier backward had no reason to run."""
+        found: dict[Backward, set[Node]] = {}
+        spoiled: set[Node] = set()
+        for fault in self.failure.faults:
+            nodes = set(fault.nodes) - self.needless
+            if isinstance(fault.cause, Backward):
+                found[fault.cause] = nodes - self.trace.useful_to(fault.cause)
+                nodes -= found[fault.cause]
+            spoiled |= nodes
+        return {b: nodes - spoiled for b, nodes in found.items() if nodes - spoiled}
+
+    @cached_property
+    def outdated(self) -> set[Node]:
+        """Broken nodes that it needs, and that no detach can save."""
+        saved = {node for nodes in self.freed_in_passing.values() for node in nodes}
+        return self._otherwise_broken - self.needless - saved
+
+    @cached_property
+    def moment(self) -> int:
+        """When the last harm was done."""
+        return max(fault.cause.term.time for fault in self.failure.faults)
+
+    def moment_for(self, nodes: set[Node]) -> int:
+        faults = [fault for fault in self.failure.faults if not nodes.isdisjoint(fault.nodes)]
+        return max((fault.cause.term.time for fault in faults), default=self.moment)
+
+    @cached_property
+    def follows_step(self) -> bool:
+        """Whether weights of the outdated nodes were updated since, noticed by autograd or not."""
+        weights = {weight for node in self.outdated for _, weight in node.layers or node.weights}
+        behind = self.trace.behind_nodes(self.outdated)
+        weights.update(weight for node in behind for _, weight in node.weights)
+        start = min((node.term.time for node in self.outdated), default=self.moment)
+        return any(
+            start < step.term.time < self.backward.term.time and step.updates
+            and self.trace.is_plausible(step.guard, self.backward.guard)
+            and any(self.trace.is_plausible(step.weights.get(weight, 0)) for weight in weights)
+            for step in self.trace.steps
+        )  # fmt: skip
+
+    @cached_property
+    def hoisted_from(self) -> Loop | None:
+        """The loop that goes through the outdated nodes on every trip, though they predate it."""
+        trip = self.backward.term.trip
+        nodes = self.outdated or self.needless
+        for around in trip.stack() if trip else ():
+            start = around.loop.trips[0].start
+            if any(node.term.time < start for node in nodes) and self.moment_for(nodes) > start:
+                return around.loop
+        return None
+
+    @cached_property
+    def carried_by(self) -> Loop | None:
+        """The loop on an earlier trip of which the outdated nodes were made."""
+        trip = self.backward.term.trip
+        for around in trip.stack() if trip else ():
+            start = around.loop.trips[0].start
+            if any(start < node.term.time < around.start for node in self.outdated):
+                return around.loop
+        return None
+
+    @cached_property
+    def is_loss_early(self) -> bool:
+        """Whether the whole loss was built before the step that spoils it."""
+        steps = [write.term.time for write in self.failure.steps]
+        if not steps:
+            return False
+        late = [t for t in self.trace.loss_terms(self.backward) if not self.trace.parts_of(t)]
+        tainted = cuts.downstream(self.backward, self.outdated)
+        late = [
+            t for t in late if t.time > min(steps) and tainted.intersection(self.trace.nodes_in(t))
+        ]
+        return not late
+
+    @cached_property
+    def lost_ways(self) -> list[Term]:
+        """Detaches that keep a reused output from the weights that this backward is to train."""
+        return detaches_within(self.trace, self.backward, self.needless)
+
+    @property
+    def moment_is_past(self) -> bool:
+        """Whether the harm was done by an update of its own, not by this one's last trip."""
+        return self.hoisted_from is None and self.carried_by is None
+
+    @cached_property
+    def risk(self) -> str | None:
+        """Why a fix that changes the numbers is unsafe, unless the program is sure to raise."""
+        guards, raises = self.trace.guards, 0
+        for fault in self.trace.faults:
+            if fault.backward.term.node is self.backward.term.node:
+                raises = guards.either(raises, fault.guard)
+        if guards.implies(guards.settings(self.backward.guard), guards.settings(raises)):
+            return None
+        return "it raises only under some settings; under the others, the fix changes the numbers"
+
+
+def diagnoses(trace: Trace) -> list[Diagnosis]:
+    if diagnoses not in trace.memo:
+        trace.memo[diagnoses] = [Diagnosis(trace, failure) for failure in trace.failures]
+    return trace.memo[diagnoses]  # type: ignore[return-value]

@@ -1,0 +1,89 @@
+"""Finds the operations that cut a value off from weights, and the edits that undo them."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Collection, Iterable, Iterator
+
+from gradfix._autograd.graph import Backward, Node, Weight
+from gradfix._autograd.trace import Trace, span_of
+from gradfix._interp.values import Kind, Term, Value, terms_in
+from gradfix._rewrite.edits import Unwrap
+from gradfix._source.span import Span
+
+_SEARCHED = 3_000
+
+
+def _inputs(term: Term) -> Iterator[Term]:
+    is_callee = term.kind is Kind.CALL
+    for value in (*(() if is_callee else (term.receiver,)), *term.args, *term.kwargs.values()):
+        yield from terms_in(value)
+
+
+def cut_value(cut: Term) -> Value | None:
+    return cut.argument(0, "data") if cut.kind is Kind.CALL else cut.receiver
+
+
+def weights_behind(trace: Trace, cut: Term) -> set[Weight]:
+    value = cut_value(cut)
+    own = {weight for term in terms_in(value) for _, weight in trace.tensor(term).weights}
+    behind = trace.behind(value)
+    return own | {
+        weight
+        for node, reached in behind.items()
+        for guard, weight in node.weights
+        if trace.is_plausible(reached, guard)
+    }
+
+
+def cuts_behind(trace: Trace, terms: Iterable[Term], weights: set[Weight]) -> list[Term]:
+    """The nearest cuts behind these values that stand between them and any of these weights."""
+    found: list[Term] = []
+    seen: set[Term] = set()
+    waiting = list(terms)
+    while waiting and len(seen) < _SEARCHED:
+        term = waiting.pop()
+        if term in seen:
+            continue
+        seen.add(term)
+        if term in trace.state.cuts and weights_behind(trace, term) & weights:
+            found.append(term)
+        else:
+            waiting += _inputs(term)
+    return sorted(found, key=lambda term: term.time)
+
+
+def detaches_within(trace: Trace, backward: Backward, nodes: Collection[Node]) -> list[Term]:
+    """Cuts on the inputs of these nodes, where a whole term of the loss is left with no way on."""
+    intended, useful = trace.intended_for(backward), trace.useful_to(backward)
+    stranded = [
+        term
+        for term in trace.loss_terms(backward)
+        if not useful.intersection(trace.nodes_in(term))
+        if not trace.behind(term).keys().isdisjoint(nodes)
+    ]
+    return cuts_behind(trace, [node.term for node in nodes], intended) if stranded else []
+
+
+def undo(cut: Term) -> Unwrap | None:
+    """The edit that leaves the value of a cut as it was."""
+    node = cut.node
+    if isinstance(node, ast.Attribute):
+        kept = node.value
+    elif (
+        isinstance(node, ast.Call)
+        and cut.kind is Kind.METHOD
+        and isinstance(node.func, ast.Attribute)
+    ):
+        kept = node.func.value
+    elif isinstance(node, ast.Call) and node.args:
+        kept = node.args[0]
+    else:
+        return None
+    file = cut.frame.file
+    moves = [k for k in getattr(node, "keywords", ()) if k.arg in ("device", "dtype")]
+    given = ", ".join(
+        f"{k.arg}={file.text_of(k.value)}" if len(moves) > 1 else file.text_of(k.value)
+        for k in moves
+    )
+    return Unwrap(span_of(cut), Span.of(file.path, kept), f".to({given})" if moves else "")

@@ -1,0 +1,210 @@
+"""What `x` is in each `x.forward(...)`, and whether `x(...)` would do the same."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from gradfix._autograd import conventions, modules, roles, spellings
+from gradfix._autograd.graph import Node
+from gradfix._autograd.trace import Trace
+from gradfix._interp import syntax
+from gradfix._interp.entries import methods_of
+from gradfix._interp.functions import receiver_of
+from gradfix._interp.values import (
+    Bound,
+    Class,
+    Const,
+    Function,
+    Instance,
+    Kind,
+    Term,
+    Value,
+    options_of,
+)
+from gradfix._rules.repairs import statements as st
+from gradfix._source.span import Span
+
+_CALL_OPERATORS = ("__call__", "_call_impl", "_wrapped_call_impl")
+_QUIET_CALLS = spellings.words("print append update setdefault add __setitem__ extend")
+
+
+class Hooked(Enum):
+    NO = auto()
+    CHANGES_NUMBERS = auto()
+    REBUILDS_WEIGHT = auto()  # without it, the second backward raises
+
+
+@dataclass(frozen=True)
+class DirectCall:
+    call: Span
+    at: Span  # the `.forward`
+    name: str
+    obstacle: str | None
+    is_proven: bool = True  # False: only its use suggests that it is a module
+    hooked: Hooked = Hooked.NO
+    hook_at: Span | None = None
+
+
+def direct_calls(trace: Trace) -> Iterator[DirectCall]:
+    seen: set[object] = set()
+    for mark in trace.machine.log:
+        if mark.kind is not Kind.MARK or mark.name != "direct" or mark.receiver is None:
+            continue
+        call, file = mark.node, mark.frame.file
+        assert isinstance(call, ast.Call) and isinstance(call.func, ast.Attribute)
+        whole = Span.of(file.path, call.func)
+        at = whole._replace(line=whole.end_line, column=max(0, whole.end_column - len(".forward")))
+        for _, receiver in options_of(mark.receiver):
+            key = (call, getattr(receiver, "origin", receiver), _is_running(mark, receiver))
+            if key not in seen and not (isinstance(receiver, Const) and receiver.value is None):
+                seen.add(key)
+                obstacle, is_proven = _judge(trace, mark, receiver)
+                hooked, hook_at = _hooks(trace, receiver)
+                name = file.text_of(call.func.value)
+                yield DirectCall(
+                    Span.of(file.path, call), at, name, obstacle, is_proven, hooked, hook_at
+                )
+
+
+def _is_running(mark: Term, receiver: Value) -> bool:
+    """Whether the call is made from within the receiver's own call, forward or hooks."""
+    for frame in mark.frame.stack():
+        name = frame.function.name if frame.function else ""
+        if frame.callee is receiver or (
+            name in ("forward", *_CALL_OPERATORS) and receiver_of(frame) is receiver
+        ):
+            return True
+    return False
+
+
+def _judge(trace: Trace, mark: Term, receiver: Value) -> tuple[str | None, bool]:
+    if _is_running(mark, receiver) or _is_in_hook(mark):
+        return "the call is made from within a forward pass or hook that it might start again", True
+    if isinstance(receiver, Instance):
+        return _judge_instance(mark, receiver), True
+    if not isinstance(receiver, Term) or receiver.kind is Kind.IMPORT:
+        return "this is a class or a parent's method, not a module", True
+    if "forward" in trace.machine.term_cells.get(receiver.origin, ()):
+        return "its `forward` has been replaced", True
+    term, known = next(roles.origins(receiver)), trace.state.roles
+    if term in known.modules or modules.layer_name(term):
+        return None, True
+    if any(ancestor in known.modules for ancestor in roles.ancestors_of(term)) and _is_layer_part(
+        term
+    ):
+        return None, True
+    is_trained = any(_runs_at(node, mark) for node in trace.reached) or any(
+        _runs_at(node, None) and next(roles.origins(node.term.receiver), None) is term
+        for node in trace.reached
+    )
+    if term in known.networks and is_trained:
+        is_paired = any(
+            trace.is_plausible(o.weights[w])
+            for _, w in trace.state.ownership.within(term)
+            for o in w.owners
+        )
+        return None, is_paired or (term.kind is Kind.FREE and conventions.is_network(term.name))
+    return "nothing shows that it is a torch module", True
+
+
+def _is_layer_part(term: Term) -> bool:
+    """Whether this is an item of a module, or a field of one that torch itself made."""
+    root = list(roles.ancestors_of(term))[-1]
+    return term.kind in (Kind.ITEM, Kind.ELEMENT) or root.kind is Kind.CALL
+
+
+def _runs_at(node: Node, mark: Term | None) -> bool:
+    return node.term.node is mark.node if mark else node.is_opaque
+
+
+def _judge_instance(mark: Term, instance: Instance) -> str | None:
+    if not modules.is_module(instance):
+        return f"`{instance.cls.name}` is not known to be a torch module"
+    methods = methods_of(instance.cls)
+    if any(name in methods or _assigns(instance.cls, name) for name in _CALL_OPERATORS):
+        return f"`{instance.cls.name}` has a call operator of its own"
+    if "forward" in instance.cells:
+        return "its `forward` has been replaced"
+    function = mark.frame.function
+    if function is not None and receiver_of(mark.frame) is instance:
+        if function.name in syntax.reachable_methods(methods, ["forward"]):
+            return "the call can be reached from the module's own `forward`"
+        if _is_scripted(function, instance):
+            return "TorchScript cannot call `self`"
+        if _has_callable_heir(mark, instance.cls):
+            return "a subclass has a call operator of its own"
+    return None
+
+
+def _assigns(cls: Class, name: str) -> bool:
+    return any(a.node is not None and name in syntax.definitions(a.node) for a in cls.ancestors)
+
+
+def _is_scripted(function: Function, instance: Instance) -> bool:
+    decorators = map(ast.unparse, getattr(function.node, "decorator_list", ()))
+    is_exported = any("jit" in text or "script" in text for text in decorators)
+    return is_exported or any("ScriptModule" in base for base in instance.cls.outside_bases)
+
+
+def _has_callable_heir(mark: Term, cls: Class) -> bool:
+    return any(
+        isinstance(node, ast.ClassDef)
+        and cls.name in map(syntax.last_name, node.bases)
+        and "__call__" in syntax.definitions(node)
+        for node in mark.frame.file.tree.body
+    )
+
+
+def _is_in_hook(mark: Term) -> bool:
+    for frame in mark.frame.stack():
+        if frame.function is not None:
+            name = re.escape(frame.function.name)
+            pattern = rf"register_\w*hook\(\s*(\w+\.|partial\(\s*)*({name}\b|lambda)"
+            is_lambda = isinstance(frame.function.node, ast.Lambda)
+            for match in re.finditer(pattern, frame.file.document.text):
+                if is_lambda == (match[2] == "lambda"):
+                    return True
+    return False
+
+
+def _hooks(trace: Trace, receiver: Value) -> tuple[Hooked, Span | None]:
+    for module in roles.shadows(receiver):
+        if (mark := trace.state.reparametrized.get(module)) is not None:
+            hooked = (
+                Hooked.CHANGES_NUMBERS if mark.name == "spectral_norm" else Hooked.REBUILDS_WEIGHT
+            )
+            return hooked, Span.of(mark.frame.file.path, mark.node)
+    for hook in trace.hooks.of(receiver):
+        function = hook.function.function if isinstance(hook.function, Bound) else hook.function
+        if isinstance(function, Instance) or (isinstance(function, Function) and _acts(function)):
+            registration = st.during(trace, 0, hook.time)[-1]
+            return Hooked.CHANGES_NUMBERS, st.span_at(registration)
+    weights = trace.state.tensors.network_weights(next(roles.shadows(receiver), None))
+    is_watched = any(w.is_watched for _, w in weights) or receiver in trace.state.backward_hooked
+    return (Hooked.CHANGES_NUMBERS if is_watched else Hooked.NO), None
+
+
+def _acts(hook: Function) -> bool:
+    """Whether a hook may return a replacement, or change a tensor or a weight in place."""
+    node = hook.node
+    results = [node.body] if isinstance(node, ast.Lambda) else [
+        s.value for s in syntax.statements_in(node.body) if isinstance(s, ast.Return) and s.value
+    ]  # fmt: skip
+    for result in results:
+        is_quiet = isinstance(result, ast.Call) and syntax.last_name(result.func) in _QUIET_CALLS
+        if not is_quiet and not (isinstance(result, ast.Constant) and result.value is None):
+            return True
+    parameters = {parameter.arg for parameter in node.args.args} - {"self"}
+    for inner in ast.walk(node):
+        is_store = isinstance(getattr(inner, "ctx", None), ast.Store)
+        target = inner.target if isinstance(inner, ast.AugAssign) else inner
+        if (is_store and not isinstance(inner, ast.Name)) or isinstance(inner, ast.AugAssign):
+            if isinstance(target, ast.expr) and syntax.root_name(target) in parameters:
+                return True
+    return any(
+        name.endswith("_") and not name.endswith("__") for name in syntax.called_names(node)
+    ) or ("register_hook" in syntax.called_names(node))

@@ -1,0 +1,310 @@
+"""Moves or copies the statements that built a broken graph to where it is needed."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from gradfix._autograd.graph import Node
+from gradfix._interp import syntax
+from gradfix._interp.functions import receiver_of
+from gradfix._interp.records import Binding, Execution, Frame, Loop
+from gradfix._interp.values import Seq, Table, Term
+from gradfix._rewrite.edits import Carried, Edit, InlineEdit, Relocate, Replace
+from gradfix._rules.repairs import cuts, noise, reattaching
+from gradfix._rules.repairs import statements as st
+from gradfix._rules.repairs.diagnosis import Diagnosis
+from gradfix._source.span import Span
+
+_MOST_STATEMENTS = 25
+_CARRIABLE = (ast.Assign, ast.AnnAssign, ast.AugAssign, ast.Expr, ast.If, ast.With, ast.For)
+
+
+@dataclass(frozen=True)
+class Recomputation:
+    edits: tuple[Edit, ...]
+    what: str  # the first statement's target, or its text
+    is_move: bool
+
+
+@dataclass
+class Recomputer:
+    """Plans for one failure. `nodes` are to be made anew; `into` is the loop that must do it."""
+
+    diagnosis: Diagnosis
+    nodes: set[Node]
+    into: Loop | None = None
+    reattach: Sequence[Term] = ()
+    renewed: set[Node] = field(init=False)
+    links: list[cuts.Crossing] = field(init=False)
+    users: list[Execution] = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.trace, self.backward = self.diagnosis.trace, self.diagnosis.backward
+        trace, backward = self.trace, self.backward
+        self.moment = self.diagnosis.moment_for(self.nodes)
+        deadline = self.into.trips[0].start if self.into else self.moment
+        tainted = cuts.downstream(backward, self.nodes)
+        tainted = {node for node in tainted if trace.is_plausible(backward.reach.get(node, 0))}
+        kept = tainted if self.reattach else tainted & trace.useful_to(backward)
+        self.renewed = {node for node in kept if node.term.time < deadline}
+        needless = () if self.reattach else self.diagnosis.needless
+        self.links = cuts.crossings(trace, backward, needless, by_anyone=False)
+        late = sorted(kept - self.renewed, key=lambda node: node.order)
+        self.users = [n.term.by for n in late if any(e.node in self.renewed for e in n.parents)]
+        if any(edge.node in self.renewed for edge in backward.roots):
+            self.users.append(backward.term.by)
+
+    @property
+    def use(self) -> Span:
+        """The first use that fails, as near to the backward as the source shows it."""
+        frame = self._frame()
+        user = frame and st.in_frame(self.users[0], frame) if self.users else None
+        return st.span_at(user or (self.users or [self.backward.term.by])[0])
+
+    def _makers(self) -> list[Execution]:
+        terms = [*(node.term for node in self.renewed), *self.reattach]
+        return [term.by for term in sorted(terms, key=lambda term: term.time)]
+
+    def _frame(self) -> Frame | None:
+        return st.common_frame([*self._makers(), *self.users]) if self.renewed else None
+
+    def plans(self) -> Iterator[Recomputation]:
+        if not self.renewed or not self.users:
+            return
+        frame = self._frame()
+        if frame is not None:
+            makers = _distinct([st.in_frame(maker, frame) for maker in self._makers()])
+            users = _distinct([st.in_frame(user, frame) for user in self.users])
+            for anchor in self._anchors(users):
+                lifted = _distinct([_beside(maker, anchor) for maker in makers])
+                variants = [makers] if lifted == makers else [makers, lifted]
+                if all(isinstance(e.node, ast.With) or e in makers for e in lifted):
+                    variants.sort(key=lambda chosen: not _is_whole(chosen, makers))
+                for chosen in variants:
+                    if plan := self._plan(self._completed(chosen, anchor), users, anchor):
+                        yield plan
+        yield from self._across_methods()
+
+    def _anchors(self, users: list[Execution]) -> Iterator[Execution]:
+        together = st.side_by_side(users)
+        if together is None:
+            return
+        first = min(together, key=lambda execution: execution.start)
+        loop = self.into
+        if loop is None:
+            if first.start > self.moment:
+                yield first
+            return
+        if loop.by.frame is first.frame and isinstance(loop.node, ast.For | ast.While):
+            if first.outer is loop.by:
+                yield st.during(self.trace, first.trip.start if first.trip else 0, first.start)[0]
+        if first.start > loop.trips[0].start:
+            yield first
+
+    def _across_methods(self) -> Iterator[Recomputation]:
+        """A field that one method derives from `self` alone can be derived in another."""
+        makers, user = _distinct(self._makers()), self.users[0]
+        frame = makers[0].frame
+        owner = receiver_of(frame)
+        if owner is None or any(maker.frame is not frame for maker in makers):
+            return
+        anchor = next((e for e in user.stack() if receiver_of(e.frame) is owner), None)
+        if anchor is None or anchor.frame is frame or anchor.frame.file is not frame.file:
+            return
+        if anchor.start > self.moment and (plan := self._plan(makers, [anchor], anchor)):
+            yield plan
+
+    def _completed(self, chosen: list[Execution], anchor: Execution) -> list[Execution]:
+        """Add the statements that pass the broken values on, or begin what these build up."""
+        trace, found = self.trace, list(chosen)
+        waiting = [*chosen, *_distinct([st.in_frame(u, anchor.frame) for u in self.users])]
+        while waiting and len(found) <= _MOST_STATEMENTS:
+            statement = waiting.pop()
+            written = {
+                st.label_of(b) for e in found for p in st.parts_of(trace, e) for b in p.writes
+            }
+            for _, binding in (read for p in st.parts_of(trace, statement) for read in p.reads):
+                maker = binding.by
+                if maker.frame is not anchor.frame or any(e.spans(maker.start) for e in found):
+                    continue
+                is_carrier = not self.renewed.isdisjoint(trace.nodes_in(binding.value))
+                is_begun = statement in found and (
+                    st.label_of(binding) in written or self._is_filled(binding, statement)
+                )
+                if (
+                    (is_carrier or is_begun)
+                    and maker.start < anchor.start
+                    and not maker.spans(anchor.start)
+                ):
+                    found.append(maker)
+                    waiting.append(maker)
+        if self.into is not None:
+            found += noise.drawn_for(trace, self.backward, found, self.into)
+        return sorted(found, key=lambda execution: execution.start)
+
+    def _is_filled(self, binding: Binding, statement: Execution) -> bool:
+        value = binding.value
+        return isinstance(value, Seq | Table) and any(
+            statement.spans(time) and born == value.born
+            for time, born in self.trace.machine.side_effects
+        )
+
+    def _plan(
+        self, chosen: list[Execution], users: list[Execution], anchor: Execution
+    ) -> Recomputation | None:
+        chosen = list({execution.node: execution for execution in chosen}.values())
+        if len(chosen) > _MOST_STATEMENTS or not all(
+            self._can_repeat(e, chosen, anchor) for e in chosen
+        ):
+            return None
+        inner = self._inner_edits(chosen)
+        if inner is None:
+            return None
+        inside, outside = inner
+        moved = self._movable(chosen, anchor)
+        for old, new in self._renamings(chosen, moved, users, anchor):
+            inside += [Replace(span, new) for span in old if _within(span, chosen)]
+            outside += [Replace(span, new) for span in old if not _within(span, chosen)]
+        carried = tuple(
+            Carried(
+                span := st.span_at(execution),
+                copy=execution not in moved,
+                edits=tuple(edit for edit in inside if span.contains(edit.at)),
+            )
+            for execution in chosen
+        )
+        last = chosen[-1]
+        what = ", ".join(map(st.label_of, last.writes)) or last.frame.file.text_of(last.node)
+        edits = (Relocate(st.span_at(anchor), "before", carried), *outside)
+        return Recomputation(edits, what, is_move=len(moved) == len(chosen))
+
+    def _can_repeat(self, statement: Execution, chosen: list[Execution], anchor: Execution) -> bool:
+        trace = self.trace
+        if not isinstance(statement.node, _CARRIABLE) or statement.spans(anchor.start):
+            return False
+        jumps = (ast.Return, ast.Break, ast.Continue)
+        if any(isinstance(inner, jumps) for inner in syntax.statements_in([statement.node])):
+            return False
+        events = [*(b for b in trace.backwards if not b.is_query), *trace.steps, *trace.clears]
+        if any(statement.spans(event.term.time) for event in events):
+            return False
+        return not any(
+            statement.spans(time) and not any(other.spans(born) for other in chosen)
+            for time, born in trace.machine.side_effects
+        )
+
+    def _inner_edits(self, chosen: list[Execution]) -> tuple[list[InlineEdit], list[Edit]] | None:
+        """Attach or detach the inputs as this loss needs: in what arrives, and in what stays."""
+        inside: list[InlineEdit] = []
+        for cut in self.reattach:
+            undone = reattaching.undo(cut)
+            if undone is not None and _within(undone.at, chosen):
+                inside.append(undone)
+        inner_links = [link for link in self.links if link[0] in self.renewed]
+        outer_links = [link for link in self.links if link[0] not in self.renewed]
+        outside: list[Edit] = []
+        for links, within in (
+            (inner_links, lambda port: _within(port.span, chosen)),
+            (outer_links, None),
+        ):
+            if links:
+                cutter = cuts.Cutter(self.trace, self.backward, by_anyone=False, within=within)
+                plan = cutter.plan(links, cuts.Style.AT_USE)
+                if plan is None and not self.diagnosis.outdated:
+                    return None
+                (outside if within is None else inside).extend(plan.edits if plan else ())
+        return inside, outside
+
+    def _movable(self, chosen: list[Execution], anchor: Execution) -> list[Execution]:
+        moved: list[Execution] = []
+        for statement in reversed(chosen):
+            runs = st.every_run_of(self.trace, statement.node)
+            parts = [part for run in runs for part in st.parts_of(self.trace, run)]
+            writes = [binding for part in parts for binding in part.writes]
+            has_hidden_writes = any(
+                binding.owner is not None
+                for inner in st.during(self.trace, statement.start, statement.end)
+                if inner.frame is not statement.frame
+                for binding in inner.writes
+            )
+            spans = [st.span_at(e) for e in (*moved, statement)]
+            if (
+                writes and not has_hidden_writes
+                and all(self._can_wait(binding, spans, anchor) for binding in writes)
+            ):  # fmt: skip
+                moved.append(statement)
+        return moved
+
+    def _can_wait(self, binding: Binding, moved: list[Span], anchor: Execution) -> bool:
+        """Whether everything that reads this value comes after the anchor whenever it runs."""
+        place, block = st.span_at(anchor), st.block_of(anchor)
+        rest = Span(place.path, place.line, 0, block[-1].end_lineno or 0, 1 << 20)
+        loop = self.into
+        if loop is not None and not loop.may_be_empty and anchor.outer is loop.by:
+            if anchor.node is block[0]:
+                rest = rest._replace(end_line=st.block_of(loop.by)[-1].end_lineno or 0)
+        for _, reader in binding.readers:
+            spans = [st.span_at(execution) for execution in reader.stack()]
+            if not any(area.contains(span) for span in spans for area in (rest, *moved)):
+                return False
+        return not st.has_unseen_reader(self.trace, binding)
+
+    def _renamings(
+        self,
+        chosen: list[Execution],
+        moved: list[Execution],
+        users: list[Execution],
+        anchor: Execution,
+    ) -> Iterator[tuple[list[Span], str]]:
+        """A copy takes a new name where other code goes on to read the old value."""
+        if self.into is not None:
+            return
+        trace, frame = self.trace, anchor.frame
+        later = {n.term.by for b in trace.backwards if b.term.time >= anchor.start for n in b.reach}
+        feeding = {st.in_frame(execution, frame) for execution in later} | set(users)
+        copies = [p for e in chosen if e not in moved for p in st.parts_of(trace, e)]
+        names = {b.target.id for p in copies for b in p.writes if isinstance(b.target, ast.Name)}
+        earlier = [
+            e for e in st.during(trace, chosen[0].start, anchor.start - 1) if e.frame is frame
+        ]
+        for name in sorted(names):
+            bindings = [b for e in earlier for b in e.writes if st.label_of(b) == name]
+            own = [b for b in bindings if any(e.spans(b.by.start) for e in chosen)]
+            readers = [(b, n, e) for b in bindings for n, e in b.readers if e.start >= anchor.start]
+            others = [e for b, _, e in readers if e not in feeding or b not in own]
+            wanted = [(n, e) for b, n, e in readers if b in own and e not in others]
+            inner = [
+                (n, e) for b in own for n, e in b.readers if any(c.spans(e.start) for c in chosen)
+            ]
+            is_updated = any(isinstance(b.by.node, ast.AugAssign) for b in own)
+            if others and not is_updated and all(e.frame is frame for _, e in wanted):
+                nodes = [*(b.target for b in own), *(node for node, _ in (*wanted, *inner))]
+                spans = [Span.of(frame.file.path, node) for node in dict.fromkeys(nodes) if node]
+                yield spans, st.unused_name(frame, name)
+
+
+def _distinct(executions: Sequence[Execution | None]) -> list[Execution]:
+    return [execution for execution in dict.fromkeys(executions) if execution is not None]
+
+
+def _within(span: Span, statements: Sequence[Execution]) -> bool:
+    return any(st.span_at(statement).contains(span) for statement in statements)
+
+
+def _beside(maker: Execution, anchor: Execution) -> Execution:
+    """The outermost statement that holds the maker but not the anchor."""
+    shared = {execution.node for execution in anchor.nesting()}
+    return [
+        execution
+        for execution in maker.nesting()
+        if execution.node not in shared or execution is maker
+    ][-1]
+
+
+def _is_whole(chosen: list[Execution], makers: list[Execution]) -> bool:
+    """Whether these are `with` blocks that hold nothing but makers, so their context goes along."""
+    nodes = {maker.node for maker in makers}
+    blocks = [execution.node for execution in chosen if isinstance(execution.node, ast.With)]
+    return bool(blocks) and all(set(block.body) <= nodes for block in blocks)

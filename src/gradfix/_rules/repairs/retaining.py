@@ -1,0 +1,74 @@
+"""The `retain_graph` argument of a backward call."""
+
+from __future__ import annotations
+
+import ast
+
+from gradfix._autograd.graph import Backward
+from gradfix._autograd.trace import span_of
+from gradfix._autograd.training import retain_position
+from gradfix._rewrite.edits import DropArgument, Edit, Replace, SetKeyword
+from gradfix._source.span import Span
+
+
+def _argument(backward: Backward) -> ast.expr | ast.keyword | None:
+    call, position = backward.term.node, retain_position(backward.term)
+    if not isinstance(call, ast.Call):
+        return None
+    keyword = next((k for k in call.keywords if k.arg == "retain_graph"), None)
+    is_aligned = len(call.args) == len(backward.term.args) and not any(
+        isinstance(argument, ast.Starred) for argument in call.args
+    )
+    return keyword or (call.args[position] if is_aligned and position < len(call.args) else None)
+
+
+def written_flag(backward: Backward) -> tuple[Span, DropArgument] | None:
+    """Where the call says `retain_graph=True` in so many words, and the edit that drops it."""
+    term = backward.term
+    path, call, argument = term.frame.file.path, term.node, _argument(backward)
+    if argument is None:
+        return _forwarded_flag(backward)
+    value = argument.value if isinstance(argument, ast.keyword) else argument
+    if not isinstance(value, ast.Constant) or value.value is not True:
+        return _forwarded_flag(backward)
+    return Span.of(path, argument), DropArgument(Span.of(path, call), Span.of(path, value))
+
+
+def _forwarded_flag(backward: Backward) -> tuple[Span, DropArgument] | None:
+    """The flag as a caller wrote it, for a wrapper that passes it on."""
+    flag, frame = backward.term.kwargs.get("retain_graph"), backward.term.frame
+    call = frame.call
+    if flag is None or call is None or frame.parent is None or not isinstance(call.node, ast.Call):
+        return None
+    path = frame.parent.file.path
+    for keyword in call.node.keywords:
+        is_literal = isinstance(keyword.value, ast.Constant) and keyword.value.value is True
+        if keyword.arg == "retain_graph" and is_literal and call.kwargs.get(keyword.arg) is flag:
+            has_default = frame.function is not None and _defaults_to_off(frame.function.node)
+            drop = DropArgument(Span.of(path, call.node), Span.of(path, keyword.value))
+            return (Span.of(path, keyword), drop) if has_default else None
+    return None
+
+
+def _defaults_to_off(function: ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda) -> bool:
+    arguments = function.args
+    defaults = [*[None] * (len(arguments.args) - len(arguments.defaults)), *arguments.defaults]
+    pairs = zip(
+        (*arguments.args, *arguments.kwonlyargs), (*defaults, *arguments.kw_defaults), strict=False
+    )
+    for parameter, default in pairs:
+        if parameter.arg == "retain_graph":
+            return isinstance(default, ast.Constant) and not default.value
+    return arguments.kwarg is not None
+
+
+def keep(backward: Backward) -> Edit | None:
+    """The edit that makes this call keep its graph."""
+    term, argument = backward.term, _argument(backward)
+    if not isinstance(term.node, ast.Call) or term.name == "backward" != getattr(
+        term.node.func, "attr", "backward"
+    ):
+        return None
+    if isinstance(argument, ast.expr):
+        return Replace(Span.of(term.frame.file.path, argument), "True")
+    return SetKeyword(span_of(term), "retain_graph", "True")

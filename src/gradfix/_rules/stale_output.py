@@ -1,0 +1,90 @@
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from gradfix._autograd.graph import Node
+from gradfix._autograd.trace import Trace
+from gradfix._rules import stories
+from gradfix._rules.model import Candidate, Promise, Report, Stage, rule
+from gradfix._rules.repairs import cuts
+from gradfix._rules.repairs.diagnosis import Diagnosis, diagnoses
+from gradfix._rules.repairs.recomputing import Recomputer
+from gradfix._rules.repairs.renaming import renamings
+
+EXPLANATION = """
+A loss reuses an output whose graph belongs to an earlier update.
+
+That update has freed the graph, or stepped the weights that it saved, so the second backward pass
+raises. If a fresh output stands unread beside the old one, gradfix reads that. Otherwise it
+computes the output again, with its input attached or detached as this loss needs:
+
+      score = discriminator(fake.detach())
+      criterion(score, zeros).backward()
+      d_optimizer.step()
+    + score = discriminator(fake)
+      criterion(score, ones).backward()
+      g_optimizer.step()
+
+If other code still reads the old value, the new one gets a name of its own.
+
+gradfix holds back when the old output serves only as a constant, or its graph is intact. The fix
+is unsafe if the program raises only under some settings.
+"""
+
+
+@rule("GF103", "stale-output", Stage.REFRESH, EXPLANATION)
+def check(trace: Trace) -> Iterator[Report]:
+    for diagnosis in diagnoses(trace):
+        renames = [
+            Candidate(
+                f"Read `{r.fresh}` instead of `{r.stale}`",
+                r.edits,
+                Promise.NO_FAULT,
+                at=r.edits[0].at,
+            )
+            for r in (renamings(diagnosis) if diagnosis.moment_is_past else ())
+        ]
+        nodes = _to_renew(diagnosis)
+        if nodes or renames:
+            yield _report(diagnosis, nodes, renames)
+
+
+def _to_renew(diagnosis: Diagnosis) -> set[Node]:
+    trace, backward = diagnosis.trace, diagnosis.backward
+    if diagnosis.outdated:
+        is_elsewhere = diagnosis.hoisted_from or diagnosis.is_loss_early
+        return diagnosis.outdated if diagnosis.follows_step and not is_elsewhere else set()
+    if not diagnosis.needless or diagnosis.lost_ways:
+        return diagnosis.needless
+    links = cuts.crossings(trace, backward, diagnosis.needless, by_anyone=False)
+    can_cut = any(cuts.Cutter(trace, backward, by_anyone=False).plans(links))
+    is_shared = any(node.term.time < diagnosis.moment for node, _ in links)
+    return diagnosis.needless if is_shared and not can_cut else set()
+
+
+def _report(diagnosis: Diagnosis, nodes: set[Node], renames: list[Candidate]) -> Report:
+    trace, backward = diagnosis.trace, diagnosis.backward
+    told = nodes or diagnosis.failure.nodes
+    loop = None if diagnosis.outdated else diagnosis.hoisted_from
+    recomputer = Recomputer(
+        diagnosis, told, loop, () if diagnosis.outdated else diagnosis.lost_ways
+    )
+    name = stories.maker_of(trace, recomputer.renewed or told, backward.term)[1]
+    recomputes = [
+        Candidate(f"Compute `{plan.what}` again", plan.edits, Promise.SAME_LOSSES, diagnosis.risk)
+        for plan in (recomputer.plans() if nodes else ())
+    ]
+    return Report(
+        at=recomputer.use,
+        severity="error",
+        message=f"this reuses an output of `{name}` from an earlier update",
+        story=stories.story_of(trace, diagnosis.failure, told),
+        raises=stories.error_of(diagnosis.failure),
+        candidates=[*renames, *recomputes],
+        advice=f"Run `{name}` again after the step, and use the new output here."
+        if nodes
+        else None,
+        failure=diagnosis.failure,
+        mends=nodes or None,
+        flow=stories.flow_of(trace, backward, told, is_cut=False),
+    )
