@@ -34,7 +34,8 @@ def call(state: State, term: Term) -> Tensor | None:
     if training.is_training_call(state, term, name):
         return training.replay(state, term, name)
     if term in state.roles.modules:
-        return Tensor(state.numbered(state.tensors.shape_of(term, "")))
+        is_weighted = term in state.roles.networks
+        return Tensor(state.numbered(hash(name)) if is_weighted else hash(name))
     inputs = _arguments(state, term)
     if name in _PYTHON_NUMBERS:
         attributes.note_cut(state, term, inputs)
@@ -71,11 +72,16 @@ def operation(state: State, term: Term, name: str, inputs: list[Input]) -> Tenso
     if effect in (Effect.FRESH, Effect.NUMBER):
         is_number = effect is Effect.NUMBER
         is_tensor = not is_number and any(tensor.is_tensor for _, _, tensor in inputs)
-        return Tensor(tensors.shape_of(term, key), is_tensor=is_tensor, is_inert=is_number)
+        shape = tensors.shape_of(term, key)
+        if key in ("fulllike", "zeroslike"):  # as `fill_` and `zero_` would leave it
+            shape = hash(("fill" if key == "fulllike" else "zero", *map(tensors.shape, term.args[1:])))
+        return Tensor(shape, is_tensor=is_tensor, is_inert=is_number)
     if key in _SIZE_ONLY and term.kind is Kind.METHOD:
         inputs = tensors.inputs([term.receiver])
     if _is_in_place(term.kwargs.get("inplace")) and term.args:
         return mutations.in_place(state, term, key, term.args[0], [])
+    if not term.mode:
+        attributes.note_cut(state, term, inputs)
     result = tensors.operate(term, key, effect, inputs)
     is_reduction = key in ("max", "min") and len(inputs) == len(term.args) + (
         term.kind is Kind.METHOD
@@ -174,6 +180,7 @@ def _call_object(state: State, term: Term, member: str) -> Tensor:
         return _unknown(
             state, term, name, inputs, _maybe_weights(state, term, [o for _, o in owners])
         )
+    _note_unrecorded(state, term, run)
     result = Tensor(tensors.shape_of(term, member), tensors.link(term, inputs, run, TRUE))
     for _, node in result.sources:
         node.is_opaque = True
@@ -181,6 +188,12 @@ def _call_object(state: State, term: Term, member: str) -> Tensor:
     if member and conventions.may_cut(member):
         result.sources = _doubted(state, term, result)
     return result
+
+
+def _note_unrecorded(state: State, term: Term, weights: Weights) -> None:
+    if not term.mode:
+        state.cuts[term] = TRUE
+        state.unrecorded[term] = {weight for _, weight in weights}
 
 
 def _layer(state: State, term: Term, layer: Term, name: str, inputs: list[Input]) -> Tensor:
@@ -194,6 +207,7 @@ def _layer(state: State, term: Term, layer: Term, name: str, inputs: list[Input]
         result.is_tensor = True
         return result
     weight = state.ownership.weights[layer]
+    _note_unrecorded(state, term, [(TRUE, weight)])
     sources = tensors.link(term, inputs, [(TRUE, weight)], TRUE)
     is_tensor = name not in spellings.RECURRENT_LAYERS
     for _, node in sources:

@@ -38,6 +38,7 @@ class State:
         self.gradients = Gradients(self.guards)
         self.identities: dict[Term, Tensor] = {}  # by origin, for what no operation has made
         self.cuts: dict[Term, int] = {}  # operations that dropped a graph, and under what guard
+        self.unrecorded: dict[Term, set[Weight]] = {}  # networks that ran under `no_grad`
         self.toggled: dict[Weight, int] = {}
         self.reparametrized: dict[Value, Term] = {}
         self.backward_hooked: set[Value | None] = set()

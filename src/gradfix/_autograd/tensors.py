@@ -74,7 +74,8 @@ class Tensors:
         return shapes[0] if len(shapes) == 1 else hash(tuple(shapes))
 
     def shape_of(self, term: Term, name: str) -> int:
-        given = (term.receiver, *term.args, *term.kwargs.values())
+        keywords = (value for key, value in term.kwargs.items() if key != "inplace")
+        given = (*term.args, *keywords) if term.receiver is None else (term.receiver, *term.args, *keywords)
         return hash((name, *map(self.shape, given)))
 
     def needs_grad(self, tensor: Tensor) -> int:

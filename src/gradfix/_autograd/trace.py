@@ -252,6 +252,9 @@ class Trace:
             name = conventions.name_of(node.weights[0][1].term)
         return Span.of(file.path, expression), name if len(name) < 50 else name[:47] + "..."
 
+    def outermost(self, term: Term, seen_from: Term) -> Span:
+        return self.call_of(Node(term, 0, ()), seen_from)[0]
+
     def is_unseen(self, weight: Weight) -> bool:
         return roles.is_unseen(weight.term)
 

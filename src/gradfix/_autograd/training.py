@@ -185,7 +185,7 @@ def _backward(state: State, term: Term, member: str) -> Tensor | None:
     ]
     if not is_query:
         return None
-    result = Tensor(tensors.shape_of(term, "grad"), is_sequence=True)
+    result = Tensor(hash((backward.shape, tensors.shape(wanted_value))), is_sequence=True)
     seeds = tensors.inputs([term.argument(2, "grad_outputs")], creates)
     linked = [(guards.both(guard, creates), through, t) for guard, through, t in roots]
     result.sources = tensors.link(term, [*linked, *seeds], saves=TRUE)

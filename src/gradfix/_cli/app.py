@@ -9,10 +9,12 @@ from gradfix._cli.check import check
 from gradfix._cli.console import Console
 from gradfix._cli.diff import diff
 from gradfix._cli.explain import explain
+from gradfix._cli.pr import pr
 from gradfix._cli.status import Status, exiting
+from gradfix._cli.verify import VerifyCommand, verify
 from gradfix._version import __version__
 
-COMMANDS = (check, diff, apply, explain)
+COMMANDS = (check, diff, apply, explain, pr)
 
 
 def build_app() -> typer.Typer:
@@ -26,6 +28,7 @@ def build_app() -> typer.Typer:
     app.callback()(_root)
     for command in COMMANDS:
         app.command()(exiting(command))
+    app.command(cls=VerifyCommand)(exiting(verify))
     return app
 
 

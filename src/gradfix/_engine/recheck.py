@@ -22,7 +22,8 @@ def objection(before: Summary, after: Summary, attempts: Sequence[Attempt]) -> s
         if proposal.mends & after.faults or (answered and answered <= after.faults):
             return "the backward pass would still raise"
     if before.losses.keys() != after.losses.keys():
-        return "other backward passes would run"
+        is_meant = all(candidate.promise is Promise.NO_FAULT for _, candidate in attempts)
+        return None if is_meant else "other backward passes would run"
     promises = {occurrence: _promise(occurrence, attempts) for occurrence in before.losses}
     for occurrence, promise in promises.items():
         if promise in _ORDER[:3] and before.losses[occurrence] != after.losses[occurrence]:
@@ -43,7 +44,7 @@ def _promise(occurrence: Occurrence, attempts: Sequence[Attempt]) -> Promise:
         if occurrence[0] in proposal.territory or not proposal.territory or candidate.risk
     ]
     moves_code = any(candidate.promise in _ORDER[2:] for _, candidate in attempts)
-    elsewhere = Promise.SAME_LOSSES if moves_code else Promise.SAME_GRADIENTS
+    elsewhere = Promise.SAME_STEPS if moves_code else Promise.SAME_GRADIENTS
     return max([elsewhere, *promises], key=_ORDER.index)
 
 

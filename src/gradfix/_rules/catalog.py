@@ -1,12 +1,19 @@
 """All rules. Within a stage, an earlier rule has the first say on a failure."""
 
 from gradfix._rules import (
+    carried_state,
+    cut_gradient,
     direct_forward_call,
     early_step,
     forward_outside_loop,
+    gradient_leak,
+    graph_hoarding,
+    inplace_on_saved,
     missing_detach,
     needless_retain_graph,
+    shared_graph,
     stale_output,
+    uncalled_method,
 )
 from gradfix._rules.model import Rule
 
@@ -17,5 +24,12 @@ RULES: tuple[Rule, ...] = (
     needless_retain_graph.check,
     direct_forward_call.check,
     early_step.check,
+    carried_state.check,
+    shared_graph.check,
+    inplace_on_saved.check,
+    uncalled_method.check,
+    gradient_leak.check,
+    cut_gradient.check,
+    graph_hoarding.check,
 )
 NAMES = {rule.code: rule.name for rule in RULES}

@@ -14,7 +14,7 @@ from gradfix._source.span import Span
 _SEARCHED = 3_000
 
 
-def _inputs(term: Term) -> Iterator[Term]:
+def inputs_of(term: Term) -> Iterator[Term]:
     is_callee = term.kind is Kind.CALL
     for value in (*(() if is_callee else (term.receiver,)), *term.args, *term.kwargs.values()):
         yield from terms_in(value)
@@ -46,10 +46,10 @@ def cuts_behind(trace: Trace, terms: Iterable[Term], weights: set[Weight]) -> li
         if term in seen:
             continue
         seen.add(term)
-        if term in trace.state.cuts and weights_behind(trace, term) & weights:
+        if term in trace.state.cuts and term.mode and weights_behind(trace, term) & weights:
             found.append(term)
         else:
-            waiting += _inputs(term)
+            waiting += inputs_of(term)
     return sorted(found, key=lambda term: term.time)
 
 

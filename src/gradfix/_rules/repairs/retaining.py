@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import ast
 
-from gradfix._autograd.graph import Backward
-from gradfix._autograd.trace import span_of
+from gradfix._autograd import operations
+from gradfix._autograd.graph import Backward, Weight
+from gradfix._autograd.operations import Effect
+from gradfix._autograd.trace import Trace, span_of
 from gradfix._autograd.training import retain_position
 from gradfix._rewrite.edits import DropArgument, Edit, Replace, SetKeyword
+from gradfix._rules.repairs.reattaching import inputs_of
 from gradfix._source.span import Span
 
 
@@ -62,13 +65,28 @@ def _defaults_to_off(function: ast.FunctionDef | ast.AsyncFunctionDef | ast.Lamb
     return arguments.kwarg is not None
 
 
-def keep(backward: Backward) -> Edit | None:
-    """The edit that makes this call keep its graph."""
-    term, argument = backward.term, _argument(backward)
-    if not isinstance(term.node, ast.Call) or term.name == "backward" != getattr(
-        term.node.func, "attr", "backward"
-    ):
-        return None
+def keep(trace: Trace, earlier: Backward, later: Backward) -> Edit | None:
+    """The edit that makes the earlier call keep its graph."""
+    term, argument = earlier.term, _argument(earlier)
+    if not isinstance(term.node, ast.Call) or not term.operands:
+        return None  # a framework makes this call
+    if earlier.is_query and _is_penalty(trace, earlier, later):
+        return SetKeyword(span_of(term), "create_graph", "True")
     if isinstance(argument, ast.expr):
         return Replace(Span.of(term.frame.file.path, argument), "True")
     return SetKeyword(span_of(term), "retain_graph", "True")
+
+
+def _is_penalty(trace: Trace, query: Backward, later: Backward) -> bool:
+    """Whether a gradient for an input enters the later loss with nothing but arithmetic between."""
+    if any(isinstance(target, Weight) and target.owners for target in query.inputs or ()):
+        return False
+    networks = {node.term for node in later.reach if node.layers}
+    waiting, seen = list(later.losses), set()
+    while waiting:
+        term = waiting.pop()
+        is_cut = operations.effect_of(term.name) in (Effect.DETACH, Effect.COPY, Effect.FRESH)
+        if term.time >= query.term.time and term not in seen and term not in networks and not is_cut:
+            seen.add(term)
+            waiting += inputs_of(term)
+    return query.term in seen

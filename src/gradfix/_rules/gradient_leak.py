@@ -1,0 +1,94 @@
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from gradfix._autograd.graph import Backward, Flow, Step
+from gradfix._autograd.trace import Trace, site_of, span_of
+from gradfix._rules.model import Candidate, Promise, Report, Stage, rule
+from gradfix._rules.repairs.clearing import clears_for
+from gradfix._rules.repairs.mentions import mentions
+
+EXPLANATION = """
+A step also applies gradients that another loss, or an earlier iteration, left behind.
+
+Nothing raises. In a GAN, the generator's loss fills the discriminator's `.grad` too, and unless
+that is cleared the discriminator is trained to be fooled. Clear just before the step's own loss:
+
+      g_loss.backward()
+      g_optimizer.step()
+    + d_optimizer.zero_grad()
+      d_loss.backward()
+      d_optimizer.step()
+
+Deliberate accumulation is no fault: gradients of several batches for one step, or of several
+tasks for a shared trunk. gradfix also holds back when the program reads or edits `.grad` on the
+way, uses a gradient reversal, or hands the optimizer to code that it cannot see. The fix changes
+a running program's numbers, so it is always unsafe.
+"""
+
+
+@rule("GF301", "gradient-leak", Stage.MEND, EXPLANATION)
+def check(trace: Trace) -> Iterator[Report]:
+    if trace.gap or any(mention.term.name == "zero_grad" for mention in mentions(trace)):
+        return
+    seen: set[object] = set()
+    for backward in trace.backwards:
+        for step, flow in _strays(trace, backward).items():
+            site = site_of(step.term) if step.optimizer else step.term.by.outer and step.term.by.outer.node
+            own = trace.backwards_for(step)
+            if site not in seen and own and (problem := _problem(trace, flow, own)):
+                seen.add(site)
+                yield _report(trace, flow, own[0], problem)
+
+
+def _strays(trace: Trace, backward: Backward) -> dict[Step, Flow]:
+    """The updates that get its gradients on a path on which it is not meant for them."""
+    return {
+        flow.step: flow
+        for flow in backward.flows
+        if flow.step.updates and not trace.is_assumed(backward.term, flow.step.term)
+        if trace.is_plausible(flow.guard, backward.meant_for.get(flow.step, 0) ^ 1)
+        if flow.step.optimizer is None or flow.weight.is_network or flow.weight.owners
+    }
+
+
+def _problem(trace: Trace, flow: Flow, own: list[Backward]) -> str | None:
+    backward, step = flow.backward, flow.step
+    own = [b for b in own if b.term.time > backward.term.time and flow.weight in b.weights]
+    if not any(trace.is_plausible(b.meant_for[step], flow.guard) for b in own):
+        return None  # with no loss of its own, the step lives on these gradients
+    earlier = [
+        other.step
+        for other in backward.flows
+        if other.weight is flow.weight and other.step.term.time < step.term.time
+        if trace.is_plausible(other.guard, flow.guard)
+    ]
+    if any(other.updates and site_of(other.term) == site_of(step.term) for other in earlier):
+        return "gradients of earlier iterations"
+    if any(not other.updates for other in earlier) and step.optimizer is None:
+        return None
+    if any(other.optimizer is step.optimizer is not None for other in earlier):
+        return "gradients that it has applied before"
+    if any(trace.are_opposed(backward, other) for other in own):
+        return "gradients of a loss that is meant for another network"
+    return None
+
+
+def _report(trace: Trace, flow: Flow, own: Backward, problem: str) -> Report:
+    risk = "the step no longer gets those gradients, which changes the training"
+    candidates = [
+        Candidate("Clear the gradients", edits, Promise.SAME_LOSSES, risk)
+        for edits in clears_for(trace, flow.step, own)
+    ]
+    return Report(
+        at=span_of(flow.step.term),
+        severity="error",
+        message=f"this step also applies {problem}",
+        story=[
+            (span_of(flow.backward.term), "this backward pass leaves gradients"),
+            (span_of(flow.step.term), "nothing has cleared them when this step applies them"),
+        ],
+        candidates=candidates,
+        advice="Clear the gradients before the backward pass that is meant for this step.",
+        backwards=[flow.backward, own],
+    )

@@ -1,0 +1,65 @@
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from gradfix._autograd.graph import Fault, Write
+from gradfix._autograd.trace import Trace, span_of
+from gradfix._rules import stories
+from gradfix._rules.model import Candidate, Promise, Report, Stage, rule
+from gradfix._rules.repairs.diagnosis import Diagnosis, diagnoses
+from gradfix._rules.repairs.out_of_place import remedies
+
+EXPLANATION = """
+An in-place operation overwrites a tensor that autograd has saved for the backward pass.
+
+`label.fill_()`, `x += y`, `x /= n`, `buffer[i] = y` and `inplace=True` are all fine until they
+land on a saved tensor, such as the output of a ReLU or the target of a loss. gradfix uses the
+out-of-place form, writes into a clone, or moves the write behind the backward pass:
+
+      out = torch.relu(conv(x))
+    - out += shortcut
+    + out = out + shortcut
+
+gradfix holds back when the operation does not save that tensor, and offers no fix if another name
+for the tensor relies on seeing the change.
+"""
+
+
+@rule("GF204", "inplace-on-saved", Stage.MEND, EXPLANATION)
+def check(trace: Trace) -> Iterator[Report]:
+    for diagnosis in diagnoses(trace):
+        writes = [
+            fault
+            for fault in diagnosis.failure.faults
+            if isinstance(fault.cause, Write) and diagnosis.overwritten.intersection(fault.nodes)
+        ]
+        if writes:
+            yield _report(diagnosis, writes)
+
+
+def _report(diagnosis: Diagnosis, faults: list[Fault]) -> Report:
+    """All the writes to one saved tensor are one fault: the first is merely met first."""
+    trace, backward = diagnosis.trace, diagnosis.backward
+    sites = {(node.term.node, node.term.by.node) for node in faults[0].nodes}
+    nodes = {n for fault in faults for n in fault.nodes if (n.term.node, n.term.by.node) in sites}
+    writes = {f.cause.term.node: f.cause for f in faults if not nodes.isdisjoint(f.nodes)}
+    updates = {w.term for node in nodes for _, weight in (*node.layers, *node.weights) for w in weight.writes}
+    options = [
+        list(remedies(write.term, backward, changes_weights=write.term in updates))
+        for write in writes.values()
+    ]
+    candidates = [
+        Candidate(chosen[0].description, tuple(r.edit for r in chosen), Promise.SAME_LOSSES)
+        for chosen in zip(*options, strict=False)
+    ]
+    return Report(
+        at=span_of(faults[0].cause.term),
+        severity="error",
+        message="this overwrites a tensor that a backward pass still needs",
+        story=stories.story_of(trace, diagnosis.failure, nodes),
+        raises=stories.error_of(diagnosis.failure),
+        candidates=candidates,
+        advice="Make a new tensor here instead, or make the change after the backward pass.",
+        failure=diagnosis.failure,
+        mends=nodes,
+    )

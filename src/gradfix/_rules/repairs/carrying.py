@@ -1,0 +1,199 @@
+"""Finds the variables that take a graph into the next trip, and where to cut or reset them."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from gradfix._autograd import operations
+from gradfix._autograd.graph import Node
+from gradfix._autograd.trace import Trace
+from gradfix._interp.records import Binding, Execution, Frame, Loop, Trip
+from gradfix._interp.values import Choice, Const, Instance, Kind, Seq, Table, Term, Value, terms_in
+from gradfix._rewrite.edits import DetachVariable, Edit, Insert, Replace
+from gradfix._rules.repairs import cuts, ports
+from gradfix._rules.repairs import statements as st
+from gradfix._rules.repairs.diagnosis import Diagnosis
+
+
+class Severance(NamedTuple):
+    edits: tuple[Edit, ...]
+    names: str
+    is_reset: bool
+
+
+class Carry:
+    def __init__(self, diagnosis: Diagnosis, loop: Loop) -> None:
+        self.trace, self.backward, self.loop = diagnosis.trace, diagnosis.backward, loop
+        trip = self.backward.term.trip
+        assert trip is not None
+        self.trip: Trip = next(around for around in trip.stack() if around.loop is loop)
+        tainted = cuts.downstream(self.backward, diagnosis.outdated)
+        start = loop.trips[0].start
+        self.old = {node for node in tainted if start < node.term.time < self.trip.start}
+        self.fresh = {node for node in self.backward.reach if node.term.time >= self.trip.start}
+        self.carriers = self._carriers()
+
+    @property
+    def is_recurrent(self) -> bool:
+        """Whether this trip runs the same weights, which thus go on learning after a cut."""
+        again = {weight for node in self.fresh for _, weight in node.weights}
+        trained = self.trace.trained_by(self.backward)
+        return all(w in again for node in self.old for _, w in node.weights if w in trained)
+
+    def _carriers(self) -> list[Binding]:
+        entering = {e.through for node in self.fresh for e in node.parents if e.node in self.old}
+        entering.update(edge.through for edge in self.backward.roots if edge.node in self.old)
+        found: dict[object, Binding] = {}
+        for execution in st.during(self.trace, self.trip.start, self.backward.term.time):
+            for _, binding in execution.reads:
+                if binding.time < self.trip.start and not entering.isdisjoint(terms_in(binding.value)):
+                    found.setdefault((binding.owner, st.label_of(binding)), binding)
+        held = [binding.value for binding in found.values()]
+        return [binding for binding in found.values() if binding.owner not in held]
+
+    def severances(self) -> Iterator[Severance]:
+        if not self.carriers:
+            return
+        if forgotten := self._forgotten_results():
+            yield Severance(tuple(forgotten), self.names, is_reset=False)
+        for anchor in self._anchors():
+            spelled = [_spelling(binding, anchor.frame) for binding in self.carriers]
+            edits = [self._edit(b, name, anchor) for b, name in zip(self.carriers, spelled, strict=True)]
+            if None not in edits:
+                made = tuple(edit for edit in edits if edit is not None)
+                yield Severance(made, self.names, any(isinstance(edit, Insert) for edit in made))
+
+    @property
+    def names(self) -> str:
+        return ", ".join(f"`{st.label_of(binding)}`" for binding in self.carriers) or "a value"
+
+    def _forgotten_results(self) -> list[Edit]:
+        """`h.detach()` as a statement, which changes nothing."""
+        labels = {st.label_of(binding) for binding in self.carriers}
+        edits: dict[Edit, None] = {}
+        for cut in self.trace.state.cuts:
+            statement = cut.by.node
+            is_discarded = isinstance(statement, ast.Expr) and statement.value is cut.node
+            if is_discarded and cut.kind is Kind.METHOD and cut.name == "detach" and cut.operands:
+                name = cut.frame.file.text_of(cut.operands[0][0])
+                if name in labels:
+                    edits[Replace(st.span_at(cut.by), f"{name} = {name}.detach()")] = None
+        return list(edits)
+
+    def _anchors(self) -> Iterator[Execution]:
+        """Statements after which the state has served its backward: the step, the trip's end."""
+        backward, loop = self.backward, self.loop
+        steps = [step.term.by for step in backward.meant_for if self.trip.spans(step.term.time)]
+        callers = [e for e in backward.term.by.stack() if e.start >= self.trip.start]
+        for caller in reversed(callers):
+            if isinstance(caller.node, ast.Return):
+                continue
+            later = [e for step in steps if (e := st.in_frame(step, caller.frame))]
+            nesting = [e for e in caller.nesting() if e.start >= self.trip.start]
+            for level in nesting if caller.frame is loop.by.frame else nesting[-1:]:
+                block = st.block_of(level)
+                stepped = [e for step in later for e in step.nesting() if e.node in block]
+                yield max((level, *stepped), key=lambda execution: execution.start)
+            block = st.block_of(nesting[-1])
+            rest = [e for e in st.during(self.trace, caller.start, self.trip.end) if e.node in block]
+            if rest and not isinstance(rest[-1].node, ast.Return):
+                yield rest[-1]
+
+    def _edit(self, binding: Binding, name: str | None, anchor: Execution) -> Edit | None:
+        if name is None:
+            return None
+        if (initial := self._initial_sum(binding)) is not None:
+            return Insert(st.span_at(anchor), "after", f"{name} = {initial}")
+        nesting = ports.nesting_of(self.trace, _without_constants(binding.value))
+        return None if nesting is None else DetachVariable(st.span_at(anchor), "after", name, nesting)
+
+    def _initial_sum(self, binding: Binding) -> str | None:
+        """How a running total, or a list of losses, began."""
+        statement, label = binding.by.node, st.label_of(binding)
+        if isinstance(binding.value, Seq) and binding.value.kind == "list":
+            is_empty = isinstance(getattr(statement, "value", None), ast.List)
+            return "[]" if is_empty and self._is_only_summed() else None
+        value = getattr(statement, "value", None)
+        is_sum = isinstance(getattr(statement, "op", None), ast.Add | ast.Sub) or (
+            isinstance(value, ast.BinOp)
+            and isinstance(value.op, ast.Add | ast.Sub)
+            and label in (ast.unparse(value.left), ast.unparse(value.right))
+        )
+        if not is_sum or not set(terms_in(binding.value)) & set(self.trace.loss_terms(self.backward)):
+            return None
+        for earlier in reversed(st.during(self.trace, 0, self.loop.trips[0].start)):
+            for write in earlier.writes:
+                if write.owner is binding.owner and st.label_of(write) == label:
+                    is_plain = isinstance(earlier.node, ast.Assign) and len(earlier.writes) == 1
+                    if not is_plain or any(self.trace.nodes_in(write.value)):
+                        return None
+                    return earlier.frame.file.text_of(earlier.node.value)  # type: ignore[attr-defined]
+        return None
+
+    def _is_only_summed(self) -> bool:
+        """Whether the old entries meet no network and are only ever added to the new ones."""
+        after: set[Node] = cuts.downstream(self.backward, self.old) & self.fresh
+        joins = (*operations.COMBINING, "cat")
+        return not any(
+            node.layers or (len(node.parents) > 1 and _operation(node.term) not in joins)
+            for node in after
+        )
+
+
+def _operation(term: Term) -> str:
+    return operations.normalised(term.name or getattr(term.receiver, "name", ""))
+
+
+def _without_constants(value: Value) -> Value:
+    if not isinstance(value, Choice):
+        return value
+    return Choice([option for option in value.options if not isinstance(option[1], Const)])
+
+
+def _spelling(binding: Binding, frame: Frame) -> str | None:
+    """How code in this frame can name the variable, field or key."""
+    target = binding.target
+    if isinstance(target, ast.Name):
+        is_local = binding.by.frame is frame or target.id in frame.scope.redirected
+        is_global = frame.function is None and target.id in binding.by.frame.scope.redirected
+        return target.id if is_local or is_global else None
+    if binding.owner is None or (holder := _path_to(binding.owner, frame)) is None:
+        return None
+    if isinstance(target, ast.Attribute):
+        return f"{holder}.{target.attr}"
+    is_keyed = isinstance(target, ast.Subscript) and isinstance(target.slice, ast.Constant)
+    return f"{holder}[{binding.by.frame.file.text_of(target.slice)}]" if is_keyed else None  # type: ignore[union-attr]
+
+
+def _path_to(owner: Value, frame: Frame) -> str | None:
+    scopes = [frame.scope, *([frame.scope.parent] if frame.scope.parent else [])]
+    paths = [(str(name), cell.value) for scope in scopes for name, cell in scope.cells.items()]
+    for _ in range(4):
+        for path, value in paths:
+            if getattr(value, "origin", value) is getattr(owner, "origin", owner):
+                return path
+        paths = [part for path, value in paths for part in _parts(path, value)]
+    return None
+
+
+def _parts(path: str, value: Value) -> Iterator[tuple[str, Value]]:
+    if isinstance(value, Instance):
+        fields = ((str(name), cell.value) for name, cell in value.cells.items())
+        yield from ((f"{path}.{name}", inner) for name, inner in fields if name.isidentifier())
+        value = value.contents or value
+    if isinstance(value, Seq) and value.is_exact:
+        yield from ((f"{path}[{index}]", inner) for index, (_, inner) in enumerate(value.entries))
+    elif isinstance(value, Table):
+        for key, cell in value.cells.items():
+            if isinstance(name := value.keys[key], Const):
+                yield f"{path}[{name.value!r}]", cell.value
+
+
+def is_updated_in_this_loop(trace: Trace, diagnosis: Diagnosis) -> bool:
+    """Whether a step ever spoils this backward, so that keeping the graph would not help."""
+    site = diagnosis.backward.term.node
+    return diagnosis.follows_step or any(
+        fault.backward.term.node is site and getattr(fault.cause, "step", None) for fault in trace.faults
+    )

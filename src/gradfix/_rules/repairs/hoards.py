@@ -1,0 +1,104 @@
+"""Finds totals and lists that collect a graph on every trip, and only to be reported."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from gradfix._autograd import modules, operations
+from gradfix._autograd.graph import Edge, Node
+from gradfix._autograd.trace import Trace, is_network_frame
+from gradfix._interp.records import Execution
+from gradfix._interp.values import Kind, Term, dotted_name
+from gradfix._rewrite.edits import Detach
+from gradfix._rules.repairs import ports
+from gradfix._rules.repairs import statements as st
+from gradfix._source.span import Span
+
+
+class Hoard(NamedTuple):
+    statement: Span
+    what: str
+    edits: tuple[Detach, ...]
+
+
+def hoards(trace: Trace) -> Iterator[Hoard]:
+    seen: set[object] = set()
+    for node in trace.state.tensors.nodes:
+        statement = node.term.by
+        key = tuple(execution.node for execution in statement.stack())
+        if node.term.name == "add" and node not in trace.reached and key not in seen:
+            if _continues_itself(node) and (hoard := _total(trace, node)):
+                seen.add(key)
+                yield hoard
+    for items, call, statement in trace.machine.appended:
+        trips = [t for t in (statement.trip.stack() if statement.trip else ()) if t.start > items.born]
+        value = call.args[0]
+        if statement.node in seen or not any(trip.number for trip in trips) or len(call.operands) != 2:
+            continue
+        is_training = any(trips[-1].spans(backward.term.time) for backward in trace.backwards)
+        if isinstance(value, Term) and _is_spent(trace, value, statement, is_training=is_training):
+            seen.add(statement.node)
+            expression, file = call.operands[1][0], statement.frame.file
+            edit = Detach(Span.of(file.path, expression))
+            yield Hoard(st.span_at(statement), file.text_of(expression), (edit,))
+
+
+def _own_inputs(node: Node) -> Iterator[tuple[Node, Edge]]:
+    """The links by which the arithmetic of this one statement takes in graphs."""
+    for edge in node.parents:
+        is_inner = edge.node.term.by is node.term.by and edge.node.term.kind is Kind.OPERATOR
+        yield from _own_inputs(edge.node) if is_inner else ((node, edge),)
+
+
+def _continues_itself(node: Node) -> bool:
+    term = node.term
+    return term.trip is not None and any(
+        edge.node.term.node is term.node and edge.node.term.trip is not term.trip
+        for _, edge in _own_inputs(node)
+    )
+
+
+def _total(trace: Trace, node: Node) -> Hoard | None:
+    edits: dict[Detach, str] = {}
+    for consumer, edge in _own_inputs(node):
+        if edge.node.term.node is node.term.node or not trace.is_plausible(edge.guard):
+            continue
+        listed = ports.uses(consumer, edge.through)
+        port = next((p for p in listed if all(_is_one_tensor(trace, x) for x in ports.passages(trace, p))), None)
+        if port is None or not _is_spent(trace, edge.through, node.term.by, is_training=True):
+            return None
+        edits[Detach(port.span)] = port.frame.file.text_of(port.node)
+    return Hoard(st.span_at(node.term.by), next(iter(edits.values())), tuple(edits)) if edits else None
+
+
+def _is_one_tensor(trace: Trace, port: ports.Port) -> bool:
+    nodes = list(trace.nodes_in(port.value))
+    is_tensor = bool(nodes) or (isinstance(port.value, Term) and trace.tensor(port.value).is_tensor)
+    return is_tensor and ports.nesting_of(trace, port.value) == ()
+
+
+def _is_spent(trace: Trace, value: Term, statement: Execution, *, is_training: bool) -> bool:
+    """Whether no backward can want this value's graph by way of the hoard."""
+    tensor = trace.tensor(value)
+    nodes = [node for guard, node in tensor.sources if trace.is_plausible(guard)]
+    if not nodes or ports.nesting_of(trace, value) != () or trace.gap:
+        return False
+    if any(is_network_frame(frame) for frame in statement.frame.stack()):
+        return False
+    behind = [node for node in trace.behind_nodes(nodes) if node.layers or node.weights]
+    last = behind[0] if behind else None
+    if last is None:
+        return False
+    if last in trace.reached:
+        trip = statement.trip
+        return is_training and trip is not None and any(trip.spans(b.term.time) for _, b in last.freed)
+    is_closed = not trace.is_open and not any(node in trace.escapes for node in nodes)
+    return is_closed and _is_loss(value)
+
+
+def _is_loss(term: Term) -> bool:
+    callee = term.receiver
+    layer = modules.layer_name(callee) if isinstance(callee, Term) else ""
+    name = operations.normalised(layer or dotted_name(callee))
+    return term.kind is Kind.CALL and (name.endswith("loss") or "entropy" in name)

@@ -1,0 +1,165 @@
+"""Finds terms of a loss that a cut has left with no way to any weight, and how to rejoin them."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from gradfix._autograd import operations
+from gradfix._autograd.graph import Backward, Weight
+from gradfix._autograd.operations import Effect
+from gradfix._autograd.trace import Trace
+from gradfix._interp.records import Execution
+from gradfix._interp.values import Kind, Term, dotted_name, terms_in
+from gradfix._rewrite.edits import Carried, Edit, Relocate, Remove
+from gradfix._rules.repairs import reattaching
+from gradfix._rules.repairs import statements as st
+from gradfix._source.span import Span
+
+_SUMS = ("add", "sub", "sum", "stack", "mean", "neg")
+_DEPTH = 60
+
+
+@dataclass
+class Stranded:
+    """`cuts` drop a graph; `wraps` make a new tensor of the result, and would drop it again."""
+
+    cuts: list[Term] = field(default_factory=list)
+    wraps: list[Term] = field(default_factory=list)
+
+
+def _name(term: Term) -> str:
+    return operations.normalised(term.name or dotted_name(term.receiver))
+
+
+def stranded_in(trace: Trace, backward: Backward) -> Stranded | None:
+    intended = trace.intended_for(backward)
+    if backward.is_query or backward.inputs is not None or not intended or not trace.state.cuts:
+        return None
+    search = _Search(trace, backward, intended)
+    for term in _idle_terms(trace, backward):
+        search.follow(term, _DEPTH)
+    return search.found if search.found.cuts else None
+
+
+def _idle_terms(trace: Trace, backward: Backward) -> Iterator[Term]:
+    useful = trace.useful_to(backward, by_anyone=True)
+    used = trace.wanted_by(backward, by_anyone=True)
+
+    def has_way(term: Term) -> bool:
+        own = (weight for _, weight in trace.tensor(term).weights)
+        return not useful.isdisjoint(trace.nodes_in(term)) or not used.isdisjoint(own)
+
+    waiting, seen = list(backward.losses), set()
+    while waiting:
+        term = waiting.pop()
+        if term not in seen:
+            seen.add(term)
+            parts = trace.parts_of(term)
+            if not has_way(term):
+                yield term
+            else:
+                waiting += parts if _name(term) in _SUMS else filter(has_way, parts)
+
+
+@dataclass
+class _Search:
+    trace: Trace
+    backward: Backward
+    weights: set[Weight]
+    found: Stranded = field(default_factory=Stranded)
+    _known: dict[Term, bool] = field(default_factory=dict)
+
+    def follow(self, term: Term, depth: int) -> bool:
+        if term not in self._known:
+            self._known[term] = False
+            self._known[term] = depth > 0 and self._leads_to_cut(term, depth)
+        return self._known[term]
+
+    def _leads_to_cut(self, term: Term, depth: int) -> bool:
+        trace = self.trace
+        effect = operations.effect_of(_name(term))
+        if term.kind not in (Kind.CALL, Kind.METHOD, Kind.OPERATOR, Kind.UPDATE, Kind.ITEM, Kind.ATTRIBUTE):
+            return False
+        if effect in (Effect.FRESH, Effect.NUMBER) or trace.tensor(term).is_inert or _name(term) == "numpy":
+            return False
+        if not self._is_same_update(term):
+            return False
+        if term in trace.state.cuts and self._weights_behind(term) & self.weights:
+            if self._is_deliberate(term):
+                return False
+            self.found.cuts.append(term)
+            if term.mode:
+                return True
+        inputs = list(reattaching.inputs_of(term))
+        if term.kind is Kind.ITEM:
+            inputs = list(terms_in(term.receiver))
+        is_criterion = len(term.args) > 1 and term.kind is Kind.CALL and not any(n.layers for n in trace.nodes_in(term))
+        follows = (self.follow(inner, depth - 1) for inner in inputs)
+        leads = any(follows) if is_criterion else any(list(follows))
+        if leads and (effect in (Effect.DETACH, Effect.COPY) or trace.tensor(term).is_number and term.kind is Kind.CALL or not term.mode):
+            self.found.wraps.append(term)
+        return leads or term in self.found.cuts
+
+    def _weights_behind(self, term: Term) -> set[Weight]:
+        return self.trace.state.unrecorded.get(term) or reattaching.weights_behind(self.trace, term)
+
+    def _is_same_update(self, term: Term) -> bool:
+        """What is left from before a step is a constant by necessity."""
+        return not any(
+            term.time < step.term.time < self.backward.term.time
+            and step.updates and not self.weights.isdisjoint(step.weights)
+            for step in self.trace.steps
+        )  # fmt: skip
+
+    def _is_deliberate(self, cut: Term) -> bool:
+        trace, value = self.trace, reattaching.cut_value(cut)
+        around = {e.node for caller in self.backward.term.by.stack() for e in caller.nesting()}
+        conditions = [e for e in cut.by.nesting() if isinstance(e.node, ast.If) and e.node not in around]
+        if conditions or trace.is_plausible(self.backward.guard, cut.guard ^ 1) and cut.trip is self.backward.term.trip:
+            return True
+        is_live = any(node in self.backward.reach for node in trace.nodes_in(value))
+        is_difference = any(term.name == "sub" for term in terms_in(value))
+        return (is_live or is_difference) and cut in trace.loss_terms(self.backward)
+
+
+def rejoining(trace: Trace, stranded: Stranded) -> tuple[Edit, ...] | None:
+    terms = [*stranded.cuts, *stranded.wraps]
+    undone = [reattaching.undo(term) for term in terms if term.mode]
+    unblocked = _out_of_no_grad([term for term in terms if not term.mode])
+    if None in undone or unblocked is None:
+        return None
+    # Once the loss has a graph again, assigning to its `requires_grad` raises.
+    forced = [
+        Remove(st.span_at(term.by))
+        for term in trace.machine.log
+        if term.kind is Kind.SET_ATTRIBUTE and term.name == "requires_grad"
+        if any(term.receiver in backward.losses for backward in trace.backwards)
+    ]
+    return tuple(dict.fromkeys((*filter(None, undone), *unblocked, *forced)))
+
+
+def _out_of_no_grad(terms: list[Term]) -> list[Edit] | None:
+    """Move the statements that the loss needs out of the `with` block that holds them."""
+    if not terms:
+        return []
+    inside = [
+        next((e for caller in term.by.stack() for e in caller.nesting() if _is_in_block(e)), None)
+        for term in terms
+    ]
+    statements = {e.node: e for e in inside if e is not None}
+    blocks = {e.outer.node: e.outer for e in statements.values() if e.outer}
+    if None in inside or len(blocks) != 1:
+        return None
+    (block,) = blocks.values()
+    assert isinstance(block.node, ast.With)
+    last = max(map(block.node.body.index, statements))
+    path = block.frame.file.path
+    moved = tuple(Carried(Span.of(path, node), copy=False) for node in block.node.body[: last + 1])
+    return [Relocate(st.span_at(block), "before", moved)]
+
+
+def _is_in_block(execution: Execution) -> bool:
+    outer = execution.outer.node if execution.outer else None
+    return isinstance(outer, ast.With) and len(outer.items) == 1 and "no_grad" in ast.unparse(outer.items[0])

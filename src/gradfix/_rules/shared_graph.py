@@ -1,0 +1,77 @@
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from gradfix._autograd.graph import Backward, Node
+from gradfix._autograd.trace import Trace, span_of
+from gradfix._rules import stories
+from gradfix._rules.model import Candidate, Promise, Report, Stage, rule
+from gradfix._rules.repairs import retaining
+from gradfix._rules.repairs.diagnosis import Diagnosis, diagnoses
+
+EXPLANATION = """
+Two backward passes need one graph, and the first frees it.
+
+Both have a right to it: two tasks on one trunk, or the rows of a Jacobian. With no step between
+them, keeping the graph is the true repair:
+
+      features = trunk(images)
+    - kind_loss.backward()
+    + kind_loss.backward(retain_graph=True)
+      size_loss.backward()
+      optimizer.step()
+
+An `autograd.grad` whose result is a penalty in the later loss gets `create_graph=True` instead.
+
+gradfix holds back when a step lies between the two, since the flag would only swap one error for
+the other, and when the first pass has no need of that graph (see missing-detach). The fix is
+unsafe if two optimizers would then both apply both losses.
+"""
+
+
+@rule("GF203", "shared-graph", Stage.KEEP, EXPLANATION)
+def check(trace: Trace) -> Iterator[Report]:
+    for diagnosis in diagnoses(trace):
+        shared = set() if diagnosis.follows_step else set(diagnosis.outdated)
+        for earlier, nodes in diagnosis.freed_in_passing.items():
+            is_leak = not nodes.isdisjoint(trace.useful_to(earlier, by_anyone=True))
+            if not (is_leak and trace.are_opposed(earlier, diagnosis.backward)):
+                shared |= nodes
+        causes = [
+            fault.cause
+            for fault in diagnosis.failure.faults
+            if isinstance(fault.cause, Backward) and not shared.isdisjoint(fault.nodes)
+        ]
+        if causes:
+            yield _report(diagnosis, causes, shared)
+
+
+def _report(diagnosis: Diagnosis, causes: list[Backward], nodes: set[Node]) -> Report:
+    trace, backward = diagnosis.trace, diagnosis.backward
+    edits = [retaining.keep(trace, cause, backward) for cause in causes]
+    made = tuple(edit for edit in edits if edit is not None)
+    risk = None
+    if any(_would_mix(trace, cause, backward) for cause in causes):
+        risk = "each optimizer then applies both losses, which is wrong if they are opposed"
+    name = stories.maker_of(trace, nodes, backward.term)[1]
+    candidate = Candidate("Keep the graph in the earlier pass", made, Promise.NO_FAULT, risk)
+    return Report(
+        at=span_of(causes[0].term),
+        severity="error",
+        message=f"this frees the graph of `{name}`, which a later backward pass needs",
+        story=stories.story_of(trace, diagnosis.failure, nodes),
+        raises=stories.error_of(diagnosis.failure),
+        candidates=[candidate] if len(made) == len(edits) else [],
+        advice="Keep the graph with `retain_graph=True`, or add the losses and go backward once.",
+        failure=diagnosis.failure,
+        mends=nodes,
+        flow=stories.flow_of(trace, backward, nodes, is_cut=False),
+    )
+
+
+def _would_mix(trace: Trace, first: Backward, second: Backward) -> bool:
+    """Whether two different losses come from one last network and go to the same optimizers."""
+    optimizers = {step.optimizer for step in first.meant_for if step in second.meant_for}
+    if len(optimizers) < 2 or first.term.node is second.term.node:
+        return False
+    return trace.trained_by(first) == trace.trained_by(second)
