@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import io
 import os
 import re
 from collections.abc import Iterator, Sequence
@@ -11,6 +10,7 @@ from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from gradfix._results import FileChange, GradfixError
+from gradfix._source.patches import PatchError, git_lines, parse, patched
 from gradfix._source.roots import repository_root
 
 _CONTEXT = 3
@@ -39,7 +39,7 @@ def unified_diff(changes: Sequence[FileChange]) -> bytes:
         if change.before == change.after:
             continue
         name = change.location.relative_to(root).as_posix() if root else change.path
-        old, new = _lines(change.before), _lines(change.after)
+        old, new = git_lines(change.before), git_lines(change.after)
         patch = f"--- {_quoted('a/' + name)}\n+++ {_quoted('b/' + name)}\n" + hunks(old, new)
         if _read_back(patch, old) != new:
             raise GradfixError(f"internal error: the patch for {change.path} does not read back")
@@ -74,11 +74,6 @@ def hunks(old: Sequence[str], new: Sequence[str]) -> str:
             groups.append([block])
     lines = (line for group in groups for line in _hunk(group, old, new))
     return "".join(line if line.endswith("\n") else line + _NO_NEWLINE for line in lines)
-
-
-def _lines(data: bytes) -> list[str]:
-    """For git, only a line feed ends a line."""
-    return io.StringIO(data.decode(errors="surrogateescape"), newline="\n").readlines()
 
 
 def _blocks(old: Sequence[str], new: Sequence[str]) -> Iterator[_Block]:
@@ -121,26 +116,8 @@ def _quoted(name: str) -> str:
 
 def _read_back(patch: str, old: Sequence[str]) -> list[str] | None:
     """What the patch makes of `old`, as an independent parser reads it."""
-    from unidiff.errors import UnidiffParseError
-    from unidiff.patch import PatchSet
-
     try:
-        (file,) = PatchSet(io.StringIO(patch, newline="\n"))
-    except (UnidiffParseError, ValueError):
+        (file,) = parse(patch)
+        return patched(old, file.hunks)
+    except (PatchError, ValueError):
         return None
-    result: list[str] = []
-    done = 0
-    for hunk in file:
-        start = hunk.source_start - bool(hunk.source_length)
-        body: list[tuple[str, str]] = []
-        for line in hunk:
-            if line.line_type == "\\":
-                body[-1] = (body[-1][0], body[-1][1].removesuffix("\n"))
-            else:
-                body.append((line.line_type, line.value))
-        end = start + hunk.source_length
-        if [text for sign, text in body if sign != "+"] != list(old[start:end]):
-            return None
-        result += [*old[done:start], *(text for sign, text in body if sign != "-")]
-        done = end
-    return [*result, *old[done:]]

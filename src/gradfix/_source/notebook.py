@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from gradfix._source.encoding import split_bom
 from gradfix._source.reading import UnreadableError
 from gradfix._source.span import Splice
-from gradfix._source.text import apply_splices
+from gradfix._source.text import LINE_END, apply_splices
 
 _DECODER = json.JSONDecoder()
 _PUNCTUATION = re.compile(r"[ \t\r\n,:]*")
@@ -58,6 +58,23 @@ def splice_cells(data: bytes, changes: Mapping[int, Sequence[Splice]]) -> bytes:
         if number in changes
     ]
     return bom + apply_splices(raw, rewritten).encode()
+
+
+def file_line(data: bytes, cell: int, line: int) -> int | None:
+    """The line of the JSON that holds this line of a cell; None if the notebook has no such."""
+    try:
+        raw = split_bom(data)[1].decode()
+        cells = list(_items(raw, _members(raw, raw.index("{"))["cells"]))
+        start = _members(raw, cells[cell - 1][0])["source"]
+        passed = 0
+        for first, last in _items(raw, start) if raw[start] == "[" else ():
+            start = first
+            passed += len(LINE_END.findall(json.loads(raw[first:last])))
+            if passed >= line:
+                break
+    except (ValueError, LookupError):
+        return None
+    return len(LINE_END.findall(raw, 0, start)) + 1
 
 
 def _field(value: object, *keys: str) -> object:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate
 
 from gradfix._source.span import Splice
@@ -56,6 +56,17 @@ def narrowed(text: str, splice: Splice) -> Iterator[Splice]:
         yield Splice(starts[first] + head, starts[last] - tail, added[head : len(added) - tail])
 
 
-def _shared_length(one: str, other: str) -> int:
+def splices_between(before: str, after: str) -> list[Splice]:
+    """Small changes that turn one text into the other."""
+    old, new = lines_with_ends(before), lines_with_ends(after)
+    head = _shared_length(old, new)
+    tail = _shared_length(old[head:][::-1], new[head:][::-1])
+    start, kept = sum(map(len, old[:head])), sum(map(len, old[len(old) - tail :]))
+    return list(
+        narrowed(before, Splice(start, len(before) - kept, after[start : len(after) - kept]))
+    )
+
+
+def _shared_length(one: Sequence[str], other: Sequence[str]) -> int:
     differences = (at for at, (a, b) in enumerate(zip(one, other, strict=False)) if a != b)
     return next(differences, min(len(one), len(other)))
