@@ -10,7 +10,7 @@ from gradfix._cli.diff import preview, print_changes
 from gradfix._cli.request import Request
 from gradfix._cli.status import Status
 from gradfix._report.summary import render_repairs
-from gradfix._results import Result
+from gradfix._results import GradfixError, Result
 
 
 def apply(
@@ -21,35 +21,62 @@ def apply(
     stdin_filename: parameters.StdinFilename = None,
     workers: parameters.Workers = None,
     verbose: parameters.Verbose = False,
+    force_exclude: parameters.ForceExclude = False,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Write nothing: the same as diff.")
     ] = False,
+    interactive: Annotated[
+        bool, typer.Option("--interactive", "-i", help="Ask about each fix.")
+    ] = False,
+    patch: Annotated[
+        str | None,
+        typer.Option(metavar="FILE", help="Apply this saved patch instead of looking for fixes."),
+    ] = None,
 ) -> Status:
     """Write the fixes, and print them as a patch.
 
     With - as the path, print the fixed source instead.
     """
-    request = Request(paths, select, ignore, unsafe_fixes, stdin_filename, workers, verbose)
+    request = Request(
+        paths, select, ignore, unsafe_fixes, stdin_filename, workers, verbose, force_exclude
+    )
+    if patch is not None:
+        from gradfix._cli.apply_patch import apply_patch
+
+        if interactive or paths or select or ignore or force_exclude or unsafe_fixes is not None:
+            raise GradfixError("--patch applies the whole patch: it takes no paths or choices")
+        return apply_patch(patch, dry_run=dry_run)
+    if interactive and (dry_run or request.reads_stdin):
+        raise GradfixError("--interactive cannot be combined with --dry-run or `-`")
     if dry_run:
         return preview(request)
     result = request.run()
+    declined: frozenset[str] = frozenset()
+    if interactive:
+        from gradfix._cli.interactive import Review
+
+        review = Review(result, request.analyse)
+        result, declined = review.settle(), review.declined
     unwritten: dict[str, str] = {}
     if request.reads_stdin:
         Console.out().write(result.changes[0].after if result.changes else request.stdin)
     else:
-        unwritten = _write(result)
+        unwritten = _write(result, show=not (interactive and Console.out().is_terminal))
     console = Console.err()
-    console.print(render_repairs(result, console.style, dry_run=False, unwritten=unwritten))
+    console.print(
+        render_repairs(result, console.style, dry_run=False, unwritten=unwritten, declined=declined)
+    )
     if unwritten:
         return Status.FAILED
     return Status.of(result, found=not all(finding.included for finding in result.findings))
 
 
-def _write(result: Result) -> dict[str, str]:
+def _write(result: Result, *, show: bool) -> dict[str, str]:
     """Write and print the changes; return the reason for each path that was left."""
     from gradfix._source.writing import tied_files, write_changes
 
     outcome = write_changes(result.changes, tied_files(result.findings))
     written = {change.path for change in outcome.written}
-    print_changes([change for change in result.changes if change.path in written])
+    if show:
+        print_changes([change for change in result.changes if change.path in written])
     return {change.path: reason for change, reason in outcome.left}

@@ -41,3 +41,11 @@ Verbose = Annotated[
     bool,
     typer.Option("--verbose", "-v", help="Say where gradfix held back or ran out of budget."),
 ]
+ForceExclude = Annotated[
+    bool,
+    typer.Option("--force-exclude", help="Heed the `exclude` setting even for paths named here."),
+]
+OutputFile = Annotated[
+    str | None,
+    typer.Option("--output", "-o", metavar="FILE", help="Write to this file, not to the screen."),
+]

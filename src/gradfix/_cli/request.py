@@ -1,10 +1,12 @@
 """From the shared parameters to a run of the engine."""
 
+import os
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from gradfix._cli.console import Console
 from gradfix._cli.progress import progress_bar
@@ -12,6 +14,9 @@ from gradfix._engine.options import Options
 from gradfix._report.summary import render_notes, render_skipped
 from gradfix._results import GradfixError, Result
 from gradfix._source.reading import describe
+
+if TYPE_CHECKING:
+    from gradfix._report.anchors import Anchors
 
 _STDIN = "-"
 
@@ -27,6 +32,7 @@ class Request:
     stdin_filename: str | None
     workers: int | None
     verbose: bool
+    force_exclude: bool = False
 
     def __post_init__(self) -> None:
         if "" in (self.paths or ()):  # an unset shell variable must not come to mean everything
@@ -46,10 +52,7 @@ class Request:
 
     @cached_property
     def stdin(self) -> bytes:
-        try:
-            return sys.stdin.buffer.read() if sys.stdin else b""
-        except OSError as error:
-            raise GradfixError(f"cannot read standard input: {describe(error)}") from error
+        return read_stdin()
 
     @property
     def options(self) -> Options:
@@ -61,20 +64,53 @@ class Request:
         )
 
     def run(self) -> Result:
-        """Analyse, and say on standard error what was passed over."""
+        result = self.analyse()
+        self.remark(result)
+        return result
+
+    def analyse(self, rejected: frozenset[str] = frozenset()) -> Result:
         from gradfix._engine.pipeline import run, run_source
 
-        console = Console.err()
+        options = replace(self.options, rejected=rejected)
         if self.reads_stdin:
-            result = run_source(self.stdin, self.stdin_filename or "stdin.py", self.options)
-        else:
-            with progress_bar(console) as on_progress:
-                options = replace(self.options, on_progress=on_progress)
-                result = run([Path(path) for path in self.paths or ["."]], options)
+            is_wanted = self._is_wanted(Path(self._stdin_name))
+            return run_source(self.stdin, self._stdin_name, options) if is_wanted else Result()
+        paths = list(filter(self._is_wanted, map(Path, self.paths or ["."])))
+        with progress_bar(Console.err()) as on_progress:
+            return run(paths, replace(options, on_progress=on_progress))
+
+    def remark(self, result: Result) -> None:
+        """Say on standard error what was passed over."""
+        console = Console.err()
         console.print(render_skipped(result, console.style))
         if self.verbose:
             console.print(render_notes(result, console.style))
-        return result
+
+    def anchors(self) -> "Anchors":
+        from gradfix._report.anchors import Anchors
+
+        given = {Path(self._stdin_name).resolve(): self.stdin} if self.reads_stdin else {}
+        return Anchors(Path.cwd().resolve(), given)
+
+    @property
+    def _stdin_name(self) -> str:
+        return self.stdin_filename or "stdin.py"
+
+    def _is_wanted(self, path: Path) -> bool:
+        if not self.force_exclude:
+            return True
+        from gradfix._engine.settings import load_settings
+        from gradfix._rules.catalog import NAMES
+
+        path = Path(os.path.realpath(path))
+        return not load_settings(path, NAMES).excludes(path)
+
+
+def read_stdin() -> bytes:
+    try:
+        return sys.stdin.buffer.read() if sys.stdin else b""
+    except OSError as error:
+        raise GradfixError(f"cannot read standard input: {describe(error)}") from error
 
 
 def _words(lists: Sequence[str] | None) -> tuple[str, ...]:

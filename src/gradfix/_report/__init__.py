@@ -1,1 +1,1 @@
-"""Results as patches, as text for a terminal, and as JSON."""
+"""Results as patches, as text for a terminal, as a page, and in the formats of other programs."""

@@ -18,7 +18,7 @@ def render_json(result: Result) -> str:
         "version": _VERSION,
         "findings": [_finding(finding) for finding in result.findings],
         "skipped": [
-            {**_exact("path", skipped.path), "reason": _text(skipped.reason)}
+            {**_exact("path", skipped.path), "reason": readable(skipped.reason)}
             for skipped in result.skipped
         ],
     }
@@ -27,15 +27,15 @@ def render_json(result: Result) -> str:
 
 def _finding(finding: Finding) -> dict[str, object]:
     return {
-        "id": _text(finding.id),
+        "id": readable(finding.id),
         "code": finding.code,
         "rule": finding.rule,
         "severity": finding.severity,
         **_place(finding.place),
-        "message": _text(finding.message),
-        "related": [{**_place(p), "message": _text(p.message)} for p in finding.related],
-        "raises": finding.raises and _text(finding.raises),
-        "advice": finding.advice and _text(finding.advice),
+        "message": readable(finding.message),
+        "related": [{**_place(p), "message": readable(p.message)} for p in finding.related],
+        "raises": finding.raises and readable(finding.raises),
+        "advice": finding.advice and readable(finding.advice),
         "fix": finding.fix and _fix(finding.fix, finding.included),
     }
 
@@ -54,22 +54,22 @@ def _place(place: Place) -> dict[str, object]:
 def _fix(fix: Fix, included: bool) -> dict[str, object]:
     return {
         "safety": fix.safety,
-        "description": _text(fix.description),
-        "effect": _text(fix.effect),
+        "description": readable(fix.description),
+        "effect": readable(fix.effect),
         "included": included,
-        "requires": [_text(earlier) for earlier in fix.requires],
+        "requires": [readable(earlier) for earlier in fix.requires],
         **_exact("diff", fix.diff),
     }
 
 
-def _text(text: str) -> str:
+def readable(text: str) -> str:
     """Bytes that are not UTF-8 arrive as lone surrogates, which strict parsers reject."""
     return _SURROGATE.sub("\ufffd", text)
 
 
 def _exact(key: str, text: str) -> dict[str, str]:
-    readable = _text(text)
-    if readable == text:
+    shown = readable(text)
+    if shown == text:
         return {key: text}
     data = text.encode(errors="surrogateescape")
-    return {key: readable, f"{key}_base64": base64.b64encode(data).decode()}
+    return {key: shown, f"{key}_base64": base64.b64encode(data).decode()}

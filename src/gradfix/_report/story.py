@@ -18,9 +18,13 @@ def location(place: Place) -> str:
     return f"{place.path}:{cell}{place.line}:{place.column}"
 
 
-def render_finding(finding: Finding, style: Style) -> Iterator[str]:
+def headline(finding: Finding, style: Style) -> str:
     label = style(f"{finding.severity} {finding.code} {finding.rule}:", finding.severity)
-    yield f"{style(location(finding.place) + ':', 'strong')} {label} {style(finding.message)}"
+    return f"{style(location(finding.place) + ':', 'strong')} {label} {style(finding.message)}"
+
+
+def render_finding(finding: Finding, style: Style, *, preview: bool = True) -> Iterator[str]:
+    yield headline(finding, style)
 
     stops = _stops(finding)
     margin = " " * max(len(str(place.line)) for place, _ in stops)
@@ -31,7 +35,7 @@ def render_finding(finding: Finding, style: Style) -> Iterator[str]:
         here = previous or finding.place
         if (place.path, place.cell) != (here.path, here.cell):
             yield style(f" {margin}--> {location(place)}", "frame")
-        excerpt, start, end = _window(place)
+        excerpt, start, end = window(place)
         if previous is None or _line_of(previous) != _line_of(place) or excerpt != place.excerpt:
             yield f"{style(f' {place.line:>{len(margin)}} |', 'frame')} {style(excerpt)}"
         marks = ("-" if tone == "frame" else "^") * max(style.width(excerpt[start:end]), 1)
@@ -39,7 +43,7 @@ def render_finding(finding: Finding, style: Style) -> Iterator[str]:
         yield f"{bar} {' ' * style.width(excerpt[:start])}{caption}"
         previous = place
     yield bar
-    yield from (f" {margin} {line}" for line in _verdict(finding, style))
+    yield from (f" {margin} {line}" for line in _verdict(finding, style, preview))
 
 
 def _stops(finding: Finding) -> list[tuple[Place, Tone]]:
@@ -62,7 +66,7 @@ def _line_of(place: Place) -> tuple[str, int | None, int]:
     return place.path, place.cell, place.line
 
 
-def _window(place: Place) -> tuple[str, int, int]:
+def window(place: Place) -> tuple[str, int, int]:
     """As much of the line as is worth showing, and the stretch of it to underline."""
     text, start = place.excerpt, place.column - 1
     end = place.end_column - 1 if place.end_line == place.line else len(text.rstrip())
@@ -74,7 +78,7 @@ def _window(place: Place) -> tuple[str, int, int]:
     return text, start, end
 
 
-def _verdict(finding: Finding, style: Style) -> Iterator[str]:
+def _verdict(finding: Finding, style: Style, preview: bool) -> Iterator[str]:
     if finding.raises:
         yield from _remark("PyTorch raises", finding.raises, "strong", style)
     if fix := finding.fix:
@@ -83,7 +87,8 @@ def _verdict(finding: Finding, style: Style) -> Iterator[str]:
         else:
             label = "unsafe fix" if finding.included else "fix, with --unsafe-fixes"
             yield from _remark(label, fix.description, "warning", style)
-        yield from (f"    {line}" for line in _preview(fix, finding.path, style))
+        if preview:
+            yield from (f"    {line}" for line in _preview(fix, finding.path, style))
         if fix.effect:
             yield from _remark("effect", fix.effect, "strong", style)
     if finding.advice:

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 
-from gradfix._report.story import location, render_finding
+from gradfix._report.story import headline, location, render_finding
 from gradfix._report.style import Style, Tone, counted
 from gradfix._results import Finding, Result
 
@@ -13,22 +13,38 @@ def render_check(result: Result, style: Style) -> Iterator[str]:
     for finding in result.findings:
         yield from render_finding(finding, style)
         yield ""
+    yield _total(result, style)
+
+
+def render_concise(result: Result, style: Style) -> Iterator[str]:
+    yield from (headline(finding, style) for finding in result.findings)
+    yield _total(result, style)
+
+
+def _total(result: Result, style: Style) -> str:
     if not result.findings:
-        yield _nothing_found(result, style)
-        return
+        return _nothing_found(result, style)
     errors = sum(finding.severity == "error" for finding in result.findings)
     tally = {"error": errors, "warning": len(result.findings) - errors}
     found = " and ".join(counted(number, kind) for kind, number in tally.items() if number)
     total = f"Found {found} in {_scope(result)}."
     if fixable := sum(finding.included for finding in result.findings):
         total += f" `gradfix apply` fixes {fixable}."
-    yield style(total + _unsafe_hint(result), "strong")
+    return style(total + _unsafe_hint(result), "strong")
 
 
 def render_repairs(
-    result: Result, style: Style, *, dry_run: bool, unwritten: Mapping[str, str] | None = None
+    result: Result,
+    style: Style,
+    *,
+    dry_run: bool,
+    unwritten: Mapping[str, str] | None = None,
+    declined: Collection[str] = (),
 ) -> Iterator[str]:
-    """`unwritten` gives the reason for each path whose changes could not be written."""
+    """`unwritten` gives the reason for each path whose changes could not be written.
+
+    `declined` holds the ids of the findings whose fixes the user said no to.
+    """
     unwritten = unwritten or {}
     fixed, left = [], []
     for finding in result.findings:
@@ -37,6 +53,9 @@ def render_repairs(
         if finding.fix and finding.included and not blocked:
             verb = "would fix" if dry_run else "fixed"
             fixed.append(_entry(verb, "good", finding, finding.fix.description, style))
+        elif finding.fix and finding.id in declined:
+            remedy = f"declined: {finding.fix.description}"
+            left.append(_entry("left", finding.severity, finding, remedy, style))
         else:
             remedy = "its fix was not written" if finding.included else _remedy(finding)
             left.append(_entry("left", finding.severity, finding, remedy, style))
@@ -51,7 +70,7 @@ def render_repairs(
     total = f"{'Would fix' if dry_run else 'Fixed'} {counted(len(fixed), 'finding')}"
     if files:
         total += f" in {counted(files, 'file')}"
-    yield style(f"{total}; {len(left) or 'none'} left.{_unsafe_hint(result)}", "strong")
+    yield style(f"{total}; {len(left) or 'none'} left.{_unsafe_hint(result, declined)}", "strong")
 
 
 def render_skipped(result: Result, style: Style) -> Iterator[str]:
@@ -83,8 +102,8 @@ def _needs_consent(finding: Finding) -> bool:
     return finding.fix is not None and finding.fix.safety == "unsafe" and not finding.included
 
 
-def _unsafe_hint(result: Result) -> str:
-    waiting = sum(map(_needs_consent, result.findings))
+def _unsafe_hint(result: Result, declined: Collection[str] = ()) -> str:
+    waiting = sum(_needs_consent(f) and f.id not in declined for f in result.findings)
     return f" {waiting} can be fixed with --unsafe-fixes." if waiting else ""
 
 
