@@ -4,6 +4,9 @@
 #   TORCH_INDEX  a package index to take torch from. On Linux, pip's default is a CUDA build of
 #                several GB; set this to the CPU index that PyTorch's install guide gives.
 #   PYTEST_ARGS  passed to pytest
+#
+# Some tests need programs that pip cannot install. `make tools` puts them in .tools/, with
+# micromamba and npm. Without them those tests are skipped, or fail if GRADFIX_REQUIRE_TOOLS=1.
 
 PYTHON ?= python3
 TORCH_INDEX ?=
@@ -12,7 +15,7 @@ PYTEST_ARGS ?= -n auto
 TORCH := torch==2.13.0
 PIP_INSTALL := -m pip install --quiet --disable-pip-version-check
 
-.PHONY: demo test lint test-install clean
+.PHONY: demo test tools lint test-install clean
 
 demo: .venv-demo/ready
 	@set -e; gradfix="$$PWD/.venv-demo/bin/gradfix"; \
@@ -25,6 +28,9 @@ demo: .venv-demo/ready
 test: .venv-test/ready
 	.venv-test/bin/python -m pytest $(PYTEST_ARGS)
 
+tools:
+	.ci/install-tools
+
 lint: .venv-lint/ready
 	.venv-lint/bin/ruff check .
 	.venv-lint/bin/ruff format --check .
@@ -34,7 +40,7 @@ test-install:
 	PYTHON="$(PYTHON)" .ci/test-install
 
 clean:
-	rm -rf .venv-demo .venv-test .venv-lint
+	rm -rf .venv-demo .venv-test .venv-lint .tools
 
 .venv-demo/ready: pyproject.toml
 	$(PYTHON) -m venv $(@D)
