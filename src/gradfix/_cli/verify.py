@@ -1,7 +1,5 @@
 """`gradfix verify`."""
 
-# Register with `cls=VerifyCommand`: the parser drops `--`, which parts PATHS from COMMAND.
-
 import math
 from enum import StrEnum
 from pathlib import Path
@@ -27,6 +25,8 @@ class Format(StrEnum):
 
 
 class VerifyCommand(TyperCommand):
+    """Splits at `--`, which the parser would drop."""
+
     # `Any`, since the context's class is click's or typer's own, depending on typer's version.
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         end = args.index("--") if "--" in args else len(args)

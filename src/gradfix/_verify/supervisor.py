@@ -1,0 +1,124 @@
+"""Runs one command, and ends every process that it started.
+
+    supervisor.py FOLDER
+
+This is a process of its own so that it outlives a gradfix that is killed. Its first line of input
+is the command and its environment, as JSON. The end of its input tells it to stop. It answers with
+one JSON object or, if nobody is left to read that, removes FOLDER.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import json
+import os
+import select
+import shutil
+import signal
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+_PR_SET_CHILD_SUBREAPER = 36
+_TAIL = 8192
+_INTERVAL = 0.05
+
+
+def main(folder: str) -> None:
+    order = json.loads(sys.stdin.buffer.readline())
+    if sys.platform == "linux":  # orphans then fall to this process, even from another session
+        ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT):
+        signal.signal(number, lambda *_: sys.exit(1))
+    try:
+        child = subprocess.Popen(
+            order["command"],
+            cwd=order["directory"],
+            env=order["environment"],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            start_new_session=True,
+        )
+    except (OSError, ValueError) as error:
+        answer: dict[str, object] = {"refusal": getattr(error, "strerror", None) or str(error)}
+    else:
+        try:
+            status, output = _attend(child)
+        finally:
+            _end_all(child.pid)
+        answer = {"status": status, "output": output.decode(errors="replace")}
+    try:
+        os.write(sys.stdout.fileno(), json.dumps(answer).encode())
+    except BrokenPipeError:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def _attend(child: subprocess.Popen[bytes]) -> tuple[int | None, bytes]:
+    """Its exit status, unless it was stopped, and the end of its output."""
+    assert child.stdout is not None
+    orders, output = sys.stdin.fileno(), child.stdout.fileno()
+    watched, tail = [orders, output], b""
+    while True:
+        status = child.poll()
+        ready = select.select(watched, [], [], _INTERVAL if status is None else 0)[0]
+        if output in ready:
+            data = os.read(output, 1 << 20)
+            tail = (tail + data)[-_TAIL:]
+            if not data:
+                watched.remove(output)
+        if status is not None or orders in ready:
+            return status, tail
+
+
+def _end_all(group: int) -> None:
+    """SIGKILL, since a program that is asked to stop may save its half-trained model."""
+    for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT):
+        signal.signal(number, signal.SIG_IGN)
+    victims = _descendants()
+    with suppress(OSError):
+        os.killpg(group, signal.SIGKILL)
+    while sum(map(_kill, victims)):
+        with suppress(ChildProcessError):
+            os.wait()
+            while os.waitpid(-1, os.WNOHANG)[0]:
+                pass
+        victims = _descendants()
+
+
+def _kill(pid: int) -> bool:
+    try:
+        os.kill(pid, signal.SIGKILL)
+    except OSError:
+        return False
+    return True
+
+
+def _descendants() -> list[int]:
+    children: dict[int, list[int]] = {}
+    for pid, parent in _processes():
+        children.setdefault(parent, []).append(pid)
+    found = children.pop(os.getpid(), [])
+    for pid in found:
+        found.extend(children.pop(pid, ()))
+    return found
+
+
+def _processes() -> Iterator[tuple[int, int]]:
+    if sys.platform == "linux":
+        for folder in Path("/proc").iterdir():
+            if folder.name.isdecimal():
+                with suppress(OSError, IndexError):
+                    fields = (folder / "stat").read_bytes().rpartition(b")")[2].split()
+                    yield int(folder.name), int(fields[1])
+    else:
+        command = ["/bin/ps", "-A", "-o", "pid=", "-o", "ppid="]
+        for line in subprocess.run(command, capture_output=True).stdout.splitlines():
+            pid, parent = map(int, line.split())
+            yield pid, parent
+
+
+if __name__ == "__main__":
+    main(sys.argv[1])

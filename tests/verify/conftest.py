@@ -1,0 +1,9 @@
+import pytest
+from verify import warm as warm_runner
+
+from gradfix._verify.launch import Program
+
+
+@pytest.fixture
+def warm(monkeypatch):
+    monkeypatch.setattr(Program, "_supervise", warm_runner.supervise)

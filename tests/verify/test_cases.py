@@ -1,0 +1,30 @@
+"""The fixes for the programs in fixtures/cases get the verdict that their kind implies."""
+
+import shutil
+import tomllib
+from pathlib import Path
+
+import pytest
+from verify.programs import TRAIN
+
+from gradfix._engine.options import Options
+from gradfix._engine.pipeline import run
+from gradfix._report.style import Style
+from gradfix._verify.report import render_text
+from gradfix._verify.verification import verify
+
+CASES = Path(__file__).parents[2] / "fixtures" / "cases"
+EXPECTED = {"crash": "repaired", "waste": "identical", "silent": "changed"}
+KINDS = {
+    path.parent.name: tomllib.loads(path.read_text(encoding="utf-8"))["kind"]
+    for path in sorted(CASES.glob("*/case.toml"))
+}
+
+
+@pytest.mark.usefixtures("warm")
+@pytest.mark.parametrize("name", [name for name, kind in KINDS.items() if kind in EXPECTED])
+def test_case(tmp_path, name):
+    folder = shutil.copytree(CASES / name / "before", tmp_path / "project")
+    options = Options(directory=folder, unsafe_fixes=KINDS[name] == "silent", workers=1)
+    verdict = verify(run([Path()], options), TRAIN, folder)
+    assert verdict.outcome == EXPECTED[KINDS[name]], "\n".join(render_text(verdict, Style()))
