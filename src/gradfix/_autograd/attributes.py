@@ -47,6 +47,8 @@ def uncertain(state: State, term: Term) -> Tensor:
     inputs = tensors.inputs(term.args, state.ownership.doubt("picked", term))
     result = Tensor(tensors.shape_of(term, term.name), weights=tensors.weights_in(inputs))
     result.sources = [(edge.guard, edge.node) for edge in tensors.edges(inputs)]
+    if term.name:  # an instance of one of the project's classes
+        result.shape = state.numbered(hash(term.name))
     if term.kind is Kind.PICK:
         tensors.escape(term, inputs)
         if not inputs:

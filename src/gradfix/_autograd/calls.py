@@ -19,7 +19,6 @@ from gradfix._autograd.tensors import Input
 from gradfix._interp.guards import FALSE, TRUE
 from gradfix._interp.values import Class, Const, Kind, Seq, Term, Value, dotted_name, options_of
 
-_SIZE_ONLY = spellings.words("viewas expandas reshapeas typeas to type view reshape expand repeat")
 _PYTHON_NUMBERS = spellings.words("builtins.float builtins.int builtins.round")
 
 
@@ -44,6 +43,8 @@ def call(state: State, term: Term) -> Tensor | None:
         return attributes.detached(state, term, inputs, hides_writes=False)
     if name.startswith("torch.nn.init."):
         return None
+    if name.endswith("parametrize.cached"):
+        state.unseen_sharing = "forward passes inside `parametrize.cached` share their weights' graph"
     if spellings.is_inert(name) or name in ("builtins.print", "builtins.open"):
         return Tensor(state.tensors.shape_of(term, ""), is_inert=True)
     if not name.startswith("torch."):
@@ -54,7 +55,8 @@ def call(state: State, term: Term) -> Tensor | None:
     if member == "Tensor" or member.endswith("FloatTensor"):
         member = "floattensor" if isinstance(term.argument(0), Term) else "tensor"
     result = operation(state, term, member, inputs)
-    result.is_tensor = not result.is_sequence and not name.startswith("torch.distributions")
+    result.is_distribution = name.startswith("torch.distributions") and member[:1].isupper()
+    result.is_tensor = not result.is_sequence and not result.is_distribution
     result.is_tensor &= operations.effect_of(member) is not Effect.NUMBER
     mutations.note_leaf(state, term, result, member)
     return result
@@ -76,7 +78,7 @@ def operation(state: State, term: Term, name: str, inputs: list[Input]) -> Tenso
         if key in ("fulllike", "zeroslike"):  # as `fill_` and `zero_` would leave it
             shape = hash(("fill" if key == "fulllike" else "zero", *map(tensors.shape, term.args[1:])))
         return Tensor(shape, is_tensor=is_tensor, is_inert=is_number)
-    if key in _SIZE_ONLY and term.kind is Kind.METHOD:
+    if key in operations.SIZE_ONLY and term.kind is Kind.METHOD:
         inputs = tensors.inputs([term.receiver])
     if _is_in_place(term.kwargs.get("inplace")) and term.args:
         return mutations.in_place(state, term, key, term.args[0], [])
@@ -125,12 +127,13 @@ def method(state: State, term: Term) -> Tensor | None:
         return Tensor(tensors.shape_of(term, name), is_inert=True)
     if name.endswith("_") and not name.endswith("__"):
         return mutations.in_place(state, term, name, term.receiver, inputs[len(own) :])
-    if name in ("sample", "sample_n") and is_distribution(term.receiver):
+    is_distribution = any(tensor.is_distribution for _, _, tensor in own)
+    if name in ("sample", "sample_n") and is_distribution:
         return Tensor(tensors.shape_of(term, name), is_tensor=True)
-    is_tensor = any(t.is_tensor for _, _, t in own) or is_distribution(term.receiver)
+    is_tensor = any(t.is_tensor for _, _, t in own) or is_distribution
     if is_tensor or operations.effect_of(name) or name in ("cuda", "rsample", "items", "values"):
         result = operation(state, term, name, inputs)
-        result.is_tensor |= is_distribution(term.receiver)
+        result.is_tensor |= is_distribution
         return result
     if name == "scale" or isinstance(term.receiver, Class):
         result = tensors.operate(term, name, Effect.UNSURE, inputs[len(own) :])
@@ -139,13 +142,6 @@ def method(state: State, term: Term) -> Tensor | None:
         result.is_tensor = name == "scale"
         return result
     return _unknown(state, term, name, inputs, _maybe_weights(state, term, owners))
-
-
-def is_distribution(value: Value | None) -> bool:
-    return value is not None and any(
-        dotted_name(term.receiver).startswith("torch.distributions")
-        for term in roles.origins(value)
-    )
 
 
 def _maybe_weights(state: State, term: Term, owners: list[Term]) -> Weights:

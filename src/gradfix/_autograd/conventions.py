@@ -79,7 +79,8 @@ def is_number(name: str) -> bool:
 
 def is_data(name: str) -> bool:
     is_made = _mentions(name, words("loss losses fake pred gen generated out feat features logits"))
-    return (_mentions(name, _DATA) or name.lower().endswith("loader")) and not is_made
+    is_label = tokens(name)[-1:] in (("label",), ("labels",)) and "pseudo" not in name
+    return is_label or ((_mentions(name, _DATA) or name.lower().endswith("loader")) and not is_made)
 
 
 def is_noise(name: str) -> bool:
@@ -96,6 +97,10 @@ def only_reports(name: str) -> bool:
 
 def may_cut(name: str) -> bool:
     return _CUTTING.search(name) is not None
+
+
+def may_clear(name: str) -> bool:
+    return "grad" in name.lower() and _mentions(name, words("zero reset clear"))
 
 
 def may_freeze(name: str) -> bool:

@@ -84,7 +84,7 @@ def inherited(m: Machine, instance: Instance, name: str) -> Value | None:
 
 
 def _manual_backward(m: Machine, call: Call) -> Value:
-    m.milestones += 1
+    m.pass_milestone()
     return m.emit_call(Kind.METHOD, "manual_backward", NONE, call)
 
 

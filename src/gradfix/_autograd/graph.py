@@ -78,6 +78,7 @@ class Tensor:
     writes: list[Write] = field(default_factory=list)  # shared with its views
     is_tensor: bool = False  # for certain
     is_sequence: bool = False
+    is_distribution: bool = False
     is_inert: bool = False
     is_number: bool = False
     alias_of: Weights = ()  # as `p.detach()` is

@@ -7,6 +7,8 @@ import re
 from functools import partial
 
 from gradfix._autograd import conventions, frameworks, modules, operations, spellings
+from gradfix._autograd.shortcuts import Shortcuts
+from gradfix._interp.functions import object_frame
 from gradfix._interp import classes, loops
 from gradfix._interp.conditions import truth
 from gradfix._interp.guards import TRUE
@@ -15,7 +17,9 @@ from gradfix._interp.records import Call
 from gradfix._interp.values import (
     NONE,
     Bound,
+    Choice,
     Const,
+    Native,
     Function,
     Instance,
     Kind,
@@ -25,6 +29,7 @@ from gradfix._interp.values import (
     Value,
     dotted_name,
     options_of,
+    terms_in,
 )
 
 _CAST = re.compile(r"float|double|half|long|int|bool|dtype")
@@ -33,7 +38,8 @@ _MODULE_CLASSES = spellings.LIST_MODULES | spellings.DICT_MODULES | {"torch.nn.M
 
 
 class Torch:
-    def __init__(self) -> None:
+    def __init__(self, followed_in_full: frozenset[str] = frozenset()) -> None:
+        self.shortcuts = Shortcuts(followed_in_full)
         self.hooks = modules.Hooks()
 
     def owns(self, module: str) -> bool:
@@ -73,7 +79,7 @@ class Torch:
         if name in _MODULE_CLASSES:
             return classes.instantiate(m, classes.outside_class(name), call)
         if name in ("torch.autograd.backward", "torch.autograd.grad"):
-            m.milestones += 1
+            m.pass_milestone()
         elif member == "set_grad_enabled" and (flag := call.argument(0, "mode")) is not None:
             term = m.emit_call(Kind.CALL, "", callee, call)
             m.mode = m.guards.select(m.live, truth(m, flag), m.mode)
@@ -81,10 +87,15 @@ class Torch:
         elif name in spellings.WRAPPERS or spellings.reparametrization(name):
             module = first or call.kwargs.get("module") or call.kwargs.get("model")
             if module is not None:
-                m.emit(Kind.MARK, call.node, spellings.reparametrization(name) or "wrapped", module)
+                m.emit(Kind.MARK, call.node, spellings.reparametrization(name) or "wrapped", module, [Const(name)])
             return module
         if first is None:
             return None
+        if name == "torch.is_tensor":
+            given = call.with_args(first, m.imported("torch.Tensor", call.node))
+            return m.call(m.imported("builtins.isinstance", call.node), given)
+        if name == "builtins.type" and isinstance(first, Term) and _is_tensor(first):
+            return m.imported("torch.Tensor", call.node)
         if name == "copy.deepcopy":
             return modules.deep_copy(m, first, call, {})
         if name.startswith("torch.utils.checkpoint") and member == "checkpoint":
@@ -114,7 +125,10 @@ class Torch:
         closure = call.argument(0, "closure")
         if name == "step" and isinstance(closure, Function | Bound):
             return _step_with_closure(m, receiver, closure, call)
-        m.milestones += name in spellings.BACKWARD_CALLS
+        if name in spellings.BACKWARD_CALLS:
+            m.pass_milestone()
+        elif isinstance(receiver, Term) and _is_field(m, receiver, name):
+            return m.call(m.attribute(receiver, name, call.node), call)
         return frameworks.method(m, receiver, name, call)
 
     def construct(self, m: Machine, instance: Instance) -> None:
@@ -128,14 +142,38 @@ class Torch:
     def inherited(self, m: Machine, instance: Instance, name: str) -> Value | None:
         if not modules.is_module(instance):
             return None
+        if name in ("__call__", "_call_impl"):
+            return Native(partial(self._call_module, m, instance))
         special = (
             frameworks.inherited(m, instance, name) if frameworks.is_lightning(instance) else None
         )
         return special or modules.inherited(m, self.hooks, instance, name)
 
-    def direct_call(self, m: Machine, receiver: Value, name: str, call: Call) -> None:
-        if name == "forward":
-            m.emit(Kind.MARK, call.node, "direct", receiver)
+    def direct_call(self, m: Machine, receiver: Value, name: str, call: Call) -> Value | None:
+        if name != "forward":
+            return None
+        m.emit(Kind.MARK, call.node, "direct", receiver)
+
+        def run(option: Value) -> Value:
+            if isinstance(option, Instance) and modules.is_module(option):
+                with object_frame(m, option, call) as frame:
+                    frame.result = self._forward(m, option, call)
+                return frame.result
+            return m.call_method(option, name, call)
+
+        return m.each(classes.without_none(m, receiver) if isinstance(receiver, Choice) else receiver, run)
+
+    def _forward(self, m: Machine, instance: Instance, call: Call) -> Value:
+        forward = partial(m.call_method, instance, "forward", call)
+        result = self.shortcuts.run(m, instance, call, self.hooks.count, forward)
+        if isinstance(result, Term) and result.kind is Kind.SKIPPED and result.frame is m.frame:
+            result.receiver = modules.whole(m, instance, call)
+        return result
+
+    def _call_module(self, m: Machine, instance: Instance, call: Call) -> Value:
+        with object_frame(m, instance, call) as frame:
+            frame.result = self.hooks.around(m, instance, call, partial(self._forward, m, instance))
+        return frame.result
 
     def exposed(self, m: Machine, value: Value, call: Call) -> Value:
         is_network = any(modules.is_module(option) for _, option in options_of(value))
@@ -163,6 +201,9 @@ class Torch:
                 continue
             mode, is_switch = m.guards.select(guard, enabled, mode), True
         return mode if is_switch else None
+
+    def is_inert(self, term: Term) -> bool:
+        return _is_plain_number(term, 6)
 
     def truth(self, term: Term) -> bool | None:
         if term.kind is Kind.ATTRIBUTE:
@@ -202,6 +243,13 @@ class Torch:
 
 
 _BOUND_LATER = spellings.words("backward step zero_grad item detach parameters")
+
+
+def _is_field(m: Machine, owner: Term, name: str) -> bool:
+    """Whether `owner.name(...)` calls something that the owner holds, as `self.netD(x)` does."""
+    if name in _BOUND_LATER or name in spellings.MODULE_METHODS or operations.effect_of(name):
+        return False
+    return conventions.is_network(name) or m.is_identified(name, owner.origin)
 
 
 def _bases(instance: Instance) -> tuple[str, ...]:
@@ -262,6 +310,14 @@ def _checkpoint(m: Machine, function: Value, call: Call) -> Value:
     return tie(result)
 
 
+def _is_plain_number(term: Term, depth: int) -> bool:
+    if term.kind in (Kind.OPERATOR, Kind.UPDATE) and depth:
+        inputs = (inner for value in (term.receiver, *term.args) for inner in terms_in(value))
+        return all(_is_plain_number(inner, depth - 1) for inner in inputs)
+    is_number = term.kind is Kind.METHOD and term.name in ("item", "size")
+    return is_number or spellings.is_inert(dotted_name(term.receiver))
+
+
 def _is_tensor(term: Term, depth: int = 8) -> bool:
     if not depth:
         return False
@@ -269,6 +325,10 @@ def _is_tensor(term: Term, depth: int = 8) -> bool:
         inputs = (term.receiver, *term.args) if term.name != "format" else ()
         return any(isinstance(value, Term) and _is_tensor(value, depth - 1) for value in inputs)
     receiver = term.receiver
+    if term.kind is Kind.ITEM and isinstance(receiver, Term) and isinstance(receiver.receiver, Term):
+        return bool(modules.layer_name(receiver.receiver)) or _is_tensor(receiver, depth - 1)
+    if term.kind is Kind.MARK and term.name == "output":
+        return _is_tensor(term.args[1], depth - 1) if isinstance(term.args[1], Term) else False
     if not isinstance(receiver, Term) or term.kind not in (Kind.CALL, Kind.METHOD):
         return False
     name = operations.normalised(term.name or dotted_name(receiver))

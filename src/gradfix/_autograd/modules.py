@@ -45,11 +45,13 @@ class Hook:
 class Hooks:
     by_module: dict[Value, list[Hook]] = field(default_factory=dict)
     run: set[Hook] = field(default_factory=set)
+    count: int = 0  # grows with each registration and each firing
 
     def of(self, module: Value) -> list[Hook]:
         return self.by_module.get(module.origin if isinstance(module, Term) else module, [])
 
     def register(self, m: Machine, module: Value, name: str, call: Call) -> Value:
+        self.count += 1
         for guard, option in options_of(module):
             hook = Hook(
                 call.argument(0, "hook") or NONE,
@@ -78,10 +80,12 @@ class Hooks:
 
     def _fire(self, m: Machine, hook: Hook, module: Value, call: Call, *output: Value) -> Value:
         self.run.add(hook)
+        self.count += 1
         given = call.with_args(module, Seq.of(*call.args), *output)
 
         def fire(is_set: Value) -> Value:
-            result = m.call(hook.function, given) if getattr(is_set, "value", False) else NONE
+            with object_frame(m, module, given):
+                result = m.call(hook.function, given) if getattr(is_set, "value", False) else NONE
             return NONE if isinstance(hook.function, Term) or _is_report(result) else result
 
         return m.each(m.boolean(hook.guard), fire)
@@ -191,7 +195,12 @@ def _may_be_module(value: Value) -> bool:
 
 def layer_name(term: Term) -> str:
     """`Linear` for a term that is an `nn.Linear(...)`, or a copy of one; otherwise empty."""
-    term = term.origin
+    if term.label is None:
+        term.label = _layer_name(term.origin)
+    return term.label
+
+
+def _layer_name(term: Term) -> str:
     if term.kind is Kind.MARK and term.name == "copy" and isinstance(term.args[0], Term):
         return layer_name(term.args[0])
     maker = dotted_name(term.receiver) if term.kind is Kind.CALL else term.name
@@ -245,18 +254,6 @@ def _forward(m: Machine, instance: Instance, call: Call) -> Value:
     return value
 
 
-def _call(m: Machine, hooks: Hooks, instance: Instance, call: Call) -> Value:
-    def forward(given: Call) -> Value:
-        result = m.call_method(instance, "forward", given)
-        if isinstance(result, Term) and result.kind is Kind.SKIPPED and result.frame is frame:
-            result.receiver = whole(m, instance, given)
-        return result
-
-    with object_frame(m, instance, call) as frame:
-        frame.result = hooks.around(m, instance, call, forward)
-    return frame.result
-
-
 def _add(m: Machine, instance: Instance, name: str, call: Call) -> Value:
     key, value = call.argument(0, "name"), call.args[1] if len(call.args) > 1 else None
     value = value or next((v for k, v in call.kwargs.items() if k != "name"), NONE)
@@ -276,8 +273,6 @@ def inherited(m: Machine, hooks: Hooks, instance: Instance, name: str) -> Value 
     match name:
         case "__init__":
             return Native(partial(_initialise, m, instance))
-        case "__call__" | "_call_impl":
-            return Native(partial(_call, m, hooks, instance))
         case "forward":
             return Native(partial(_forward, m, instance))
         case "module" | "_orig_mod":

@@ -63,6 +63,7 @@ RANDOM_DRAWS = words(
 )
 OVERWRITES = words("fill zero copy normal uniform random bernoulli exponential resize resizeas")
 SEQUENCE_MAKERS = words("split chunk unbind tensorsplit max min topk sort")
+SIZE_ONLY = words("viewas expandas reshapeas typeas to type view reshape expand repeat")
 # Steps from single losses to their total.
 COMBINING = words("add sub neg mul truediv div mean sum stack scale float to tensor variable")
 _WEIGHTED = re.compile(

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 
-from gradfix._autograd import attributes, calls, mutations, operations
+from gradfix._autograd import attributes, calls, mutations, operations, reruns
 from gradfix._autograd.graph import Tensor
 from gradfix._autograd.operations import Effect
 from gradfix._autograd.roles import Roles
@@ -36,6 +36,11 @@ def _escape(state: State, term: Term) -> None:
     state.tensors.escape(term, state.tensors.inputs(term.args))
 
 
+_MARKS: dict[str, Callable[[State, Term], Tensor | None]] = {
+    "ran": reruns.ran,
+    "rerun": reruns.rerun,
+    "output": reruns.output,
+}
 _HANDLERS: dict[Kind, Callable[[State, Term], Tensor | None]] = {
     Kind.IMPORT: attributes.imported,
     Kind.FREE: attributes.unseen,
@@ -54,5 +59,5 @@ _HANDLERS: dict[Kind, Callable[[State, Term], Tensor | None]] = {
     Kind.SET_ITEM: mutations.set_item,
     Kind.ESCAPE: _escape,
     Kind.DISCARD: lambda state, term: None,
-    Kind.MARK: mutations.mark,
+    Kind.MARK: lambda state, term: _MARKS.get(term.name, mutations.mark)(state, term),
 }

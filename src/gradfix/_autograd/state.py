@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 from gradfix._autograd import roles
 from gradfix._autograd.gradients import Gradients
-from gradfix._autograd.graph import Optimizer, Tensor, Weight
+from gradfix._autograd.graph import Node, Optimizer, Tensor, Weight
+from gradfix._autograd.library import Torch
 from gradfix._autograd.ownership import Ownership
 from gradfix._autograd.roles import Roles
 from gradfix._autograd.tensors import Tensors
@@ -29,6 +30,8 @@ class State:
     def __init__(
         self, machine: Machine, known: Roles, assumptions: Mapping[Term, Assumption]
     ) -> None:
+        assert isinstance(machine.library, Torch)
+        self.hooks, self.shortcuts = machine.library.hooks, machine.library.shortcuts
         self.machine = machine
         self.guards = machine.guards
         self.roles = known
@@ -39,6 +42,10 @@ class State:
         self.identities: dict[Term, Tensor] = {}  # by origin, for what no operation has made
         self.cuts: dict[Term, int] = {}  # operations that dropped a graph, and under what guard
         self.unrecorded: dict[Term, set[Weight]] = {}  # networks that ran under `no_grad`
+        self.reruns: dict[Term, dict[int, list[tuple[int, Node]]]] = {}
+        self.layers_by_part: dict[int, list[tuple[int, Weight, str]]] = {}
+        self.unseen_sharing: str | None = None  # why graphs that look apart may not be
+        self.fuses_outputs = False  # a compiled or checkpointed call gives its outputs one node
         self.toggled: dict[Weight, int] = {}
         self.reparametrized: dict[Value, Term] = {}
         self.backward_hooked: set[Value | None] = set()

@@ -10,7 +10,7 @@ from functools import cached_property
 from gradfix._autograd import conventions, operations, roles
 from gradfix._autograd.gradients import leading_to, upstream
 from gradfix._autograd.graph import Backward, Damage, Fault, Node, Step, Tensor, Weight, Write
-from gradfix._autograd.modules import Hooks, is_module
+from gradfix._autograd.modules import is_module
 from gradfix._autograd.state import State
 from gradfix._interp import entries
 from gradfix._interp.functions import receiver_of
@@ -56,9 +56,9 @@ def site_of(term: Term) -> tuple[ast.AST, ...]:
 
 
 class Trace:
-    def __init__(self, state: State, hooks: Hooks, *, is_open: bool, gap: str | None) -> None:
+    def __init__(self, state: State, *, is_open: bool, gap: str | None) -> None:
         self.state = state
-        self.hooks = hooks
+        self.hooks = state.hooks
         self.is_open = is_open  # it starts at a function whose callers are unseen
         self.gap = gap  # why a part of the program is missing, if one is
         self.machine = state.machine
@@ -91,7 +91,7 @@ class Trace:
         """The first failure of each backward call in the source, for each kind of cause."""
         by_backward: dict[Backward, Failure] = {}
         for fault in self.faults:
-            if not self.is_assumed(fault.cause.term, fault.backward.term):
+            if not self.machine.blind_spot and not self.is_assumed(fault.cause.term, fault.backward.term):
                 failure = by_backward.setdefault(fault.backward, Failure(fault.backward, []))
                 failure.faults.append(fault)
         found, seen = [], set()

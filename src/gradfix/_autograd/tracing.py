@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from gradfix._autograd.library import Torch
 from gradfix._autograd.replay import replay
+from gradfix._autograd.reruns import needs_full_walk
 from gradfix._autograd.roles import Roles, is_unseen
 from gradfix._autograd.state import Assumption
 from gradfix._autograd.trace import Trace
@@ -16,23 +17,41 @@ from gradfix._source.project import Project, SourceFile
 _GENERATED = ("fake", "gen", "synth")
 
 
-def trace_entry(project: Project, file: SourceFile, entry: Entry, watched: frozenset[str]) -> Trace:
-    """Raises BudgetError where not even a part of the run can be had."""
-    library = Torch()
-    machine = Interpreter(project, library, watched, file)
-    gap = f"{file.document.masked[0]}" if file.document.masked else None
+def trace_entry(
+    project: Project,
+    file: SourceFile,
+    entry: Entry,
+    watched: frozenset[str],
+    in_full: frozenset[str] = frozenset(),
+) -> Trace:
+    """`in_full` names the classes for which no shortcut is taken; the trace may add to them.
+
+    Raises BudgetError where not even a part of the run can be had.
+    """
+    trace = _traced(Interpreter(project, Torch(in_full), watched, file), entry)
+    plans = set(trace.state.shortcuts.by_term.values())
+    more = {plan.owner.cls.name for plan in plans if needs_full_walk(trace.state, plan)}
+    owners = {plan.owner for plan in plans}
+    for fault in trace.faults:  # an in-place operation within a forward pass
+        more.update(f.callee.cls.name for f in fault.cause.term.frame.stack() if f.callee in owners)  # type: ignore[union-attr]
+    return trace_entry(project, file, entry, watched, in_full | more) if more else trace
+
+
+def _traced(machine: Interpreter, entry: Entry) -> Trace:
+    masked = machine.frame.file.document.masked
+    gap = masked[0] if masked else None
     try:
         run_entry(machine, entry)
     except BudgetError as error:
         gap = str(error)
     except RecursionError:
         gap = "it is nested too deeply"
+    gap = gap or machine.blind_spot
     machine.guards.renew_budget()
-    known = Roles(machine.log)
-    is_open = bool(entry.function)
-    trace = Trace(replay(machine, known, {}), library.hooks, is_open=is_open, gap=gap)
+    known, is_open = Roles(machine.log), bool(entry.function)
+    trace = Trace(replay(machine, known, {}), is_open=is_open, gap=gap)
     if assumptions := _unbound_outputs(trace):
-        trace = Trace(replay(machine, known, assumptions), library.hooks, is_open=is_open, gap=gap)
+        trace = Trace(replay(machine, known, assumptions), is_open=is_open, gap=gap)
     return trace
 
 

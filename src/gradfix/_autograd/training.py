@@ -117,6 +117,8 @@ def hand_over(state: State, term: Term, name: str, weights: Weights) -> None:
     is_stepped = "step" in name.lower() or "update" in name.lower()
     if not weights and is_stepped and not given and _may_be_optimizer(term):
         weights = _anything(state, term)
+    if not weights and conventions.may_clear(name):
+        state.gradients.clear(term, term.guard, _anything(state, term), to_none=True)
     if weights and any(weight.pending for _, weight in weights):
         unsure = state.ownership.doubt("uses", term.node)
         state.gradients.read(term, state.guards.both(term.guard, unsure), weights)

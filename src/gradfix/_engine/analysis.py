@@ -44,6 +44,7 @@ class Proposal:
 @dataclass
 class Analysis:
     summary: Summary
+    followed_in_full: frozenset[str] = frozenset()
     proposals: list[Proposal] = field(default_factory=list)
     held_back: dict[Key, tuple[Span, str]] = field(default_factory=dict)
     visited: set[FunctionKey] = field(default_factory=set)
@@ -57,9 +58,11 @@ def function_key(draft: Draft, path: Path, node: ast.AST | None) -> FunctionKey:
     return path, draft.original_line(path, node.lineno, node.col_offset)
 
 
-def analyse(draft: Draft, entry: Entry, watched: frozenset[str]) -> Analysis:
+def analyse(draft: Draft, entry: Entry, watched: frozenset[str], like: Analysis | None = None) -> Analysis:
+    """`like` is the analysis with which this one will be compared."""
+    in_full = like.followed_in_full if like else frozenset()
     try:
-        trace = trace_entry(draft.project, draft.file(entry.path), entry, watched)
+        trace = trace_entry(draft.project, draft.file(entry.path), entry, watched, in_full)
         return _question(draft, entry, trace)
     except BudgetError as error:
         return Analysis(Summary(gap=str(error)))
@@ -67,7 +70,7 @@ def analyse(draft: Draft, entry: Entry, watched: frozenset[str]) -> Analysis:
 
 def _question(draft: Draft, entry: Entry, trace: Trace) -> Analysis:
     sites = Sites(draft.original_line)
-    analysis = Analysis(summarise(trace, sites))
+    analysis = Analysis(summarise(trace, sites), trace.state.shortcuts.excluded)
     functions = {(f.file.path, f.function.node) for f in trace.machine.frames if f.function}
     analysis.visited = {function_key(draft, path, node) for path, node in functions}
     if not entry.function:

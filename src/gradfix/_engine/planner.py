@@ -135,7 +135,7 @@ class Planner:
         analyses = {}
         for entry, before in self.analyses.items():
             if touched & before.visited or any(p.key in keys for p in before.proposals):
-                after = analyses[entry] = analyse(draft, entry, self._watched)
+                after = analyses[entry] = analyse(draft, entry, self._watched, before)
                 if reason := objection(before.summary, after.summary, batch):
                     return reason
                 if any(p.key in keys and p.failing is None for p in after.proposals):

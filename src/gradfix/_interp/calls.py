@@ -36,8 +36,8 @@ def evaluate_call(m: Machine, node: ast.Call) -> Value:
     receiver = m.evaluate(node.func.value)
     is_name = isinstance(receiver, Term) and receiver.kind is Kind.IMPORT
     call = _arguments(m, node, [] if is_name else [(node.func.value, receiver)])
-    m.library.direct_call(m, receiver, node.func.attr, call)
-    return call_method(m, receiver, node.func.attr, call)
+    name = node.func.attr
+    return m.library.direct_call(m, receiver, name, call) or call_method(m, receiver, name, call)
 
 
 def _arguments(m: Machine, node: ast.Call, operands: list[tuple[ast.expr, Value]]) -> Call:

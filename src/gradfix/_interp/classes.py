@@ -214,6 +214,7 @@ def set_attribute(m: Machine, owner: Value, name: str, value: Value, node: Node)
         m.live = m.guards.both(live, guard)
         if not m.live:
             continue
+        m.changes.append((m.time, option.shadow.time if isinstance(option, Instance) else 0))
         if isinstance(option, Instance):
             m.write(option.cells, name, value, option.shadow.guard, target, option)
         elif isinstance(option, Class | Module) and option.scope is not None:

@@ -7,6 +7,7 @@ import operator
 from collections.abc import Callable, Hashable
 from typing import Any
 
+from gradfix._interp import syntax
 from gradfix._interp.guards import FALSE, TRUE
 from gradfix._interp.machine import Machine
 from gradfix._interp.values import (
@@ -110,6 +111,8 @@ def equal(m: Machine, left: Value, right: Value, *, by_identity: bool = False) -
     if m.identity(left) == m.identity(right):
         return TRUE
     if isinstance(left, Term) and isinstance(right, Term):
+        if left.kind is right.kind is Kind.IMPORT:
+            return FALSE
         if (
             m.library.truth(left)
             and m.library.truth(right)
@@ -168,7 +171,7 @@ def _periodic(m: Machine, term: Term, remainder: int) -> int | None:
         return unknown_condition(m, "even", term.origin) if is_parity else None
     series = ("every", count.family, count.offset, m.identity(period), remainder)
     if (*series, count.witness) not in m.conditions:
-        if m.trip is not None:
+        if m.trip is not None and _may_decide_training(m):
             (count.trip or m.trip).loop.is_periodic = True
         irregular = unknown_condition(m, "irregular", count.family, count.witness, expected=False)
         if isinstance(period, Const) and period.value == 2:
@@ -179,6 +182,15 @@ def _periodic(m: Machine, term: Term, remainder: int) -> int | None:
             guard = m.guards.both(fresh, m.guards.either(before ^ 1, irregular))
         m.conditions[(*series, count.witness)] = guard
     return m.conditions[(*series, count.witness)]
+
+
+def _may_decide_training(m: Machine) -> bool:
+    """False for the usual `if i % 100 == 0: print(...)`, which deserves no further trip."""
+    statement = m.execution.node
+    if not isinstance(statement, ast.If):
+        return m.is_watching
+    jumps = any(isinstance(inner, ast.Continue) for inner in statement.body)
+    return jumps or not m.watched.isdisjoint(syntax.called_names(statement))
 
 
 def linear(m: Machine, value: Value) -> tuple[Hashable, int]:
@@ -202,7 +214,10 @@ def _beyond_last(m: Machine, count: Count, other: Value) -> int | None:
     symbol, offset = linear(m, other)
     last_symbol, last_offset = count.trip.loop.last_index
     distance = offset - count.offset - last_offset
-    return distance if symbol == last_symbol and distance >= -1 else None
+    if symbol != last_symbol or distance < -1:
+        return None
+    count.trip.loop.asks_for_last = True
+    return distance
 
 
 def _count_equals(m: Machine, count: Count, other: Value) -> int:

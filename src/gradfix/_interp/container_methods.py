@@ -60,7 +60,7 @@ def sequence_method(m: Machine, items: Seq, name: str, call: Call) -> Value | No
     elif name in ("extend", "update") and first is not None:
         extend(m, items, first, call)
     elif name == "clear":
-        m.side_effects.append((m.time, items.born))
+        m.note_side_effect(items.born)
         remaining = [(m.guards.without(guard, m.live), value) for guard, value in items.entries]
         items.entries[:] = [entry for entry in remaining if entry[0]]
         return NONE

@@ -91,7 +91,7 @@ def pick(m: Machine, node: Node, values: Sequence[Value]) -> Term:
 
 
 def note_change(m: Machine, container: Seq | Table) -> None:
-    m.side_effects.append((m.time, container.born))
+    m.note_side_effect(container.born)
     for trip in m.trip.stack() if m.trip else ():
         if not trip.loop.is_exact and trip.start > container.born:
             container.is_exact = False
@@ -194,6 +194,7 @@ def set_item(m: Machine, container: Value, index: Value, value: Value, node: Nod
         if not isinstance(index, Const):
             note_change(m, inner)
         inner.keys[key] = index
+        m.changes.append((m.time, inner.born))
         target = node if isinstance(node, ast.Subscript) else None
         m.write(inner.cells, key, value, TRUE, target, inner)
     elif isinstance(inner, Seq):
@@ -207,7 +208,7 @@ def set_item(m: Machine, container: Value, index: Value, value: Value, node: Nod
 
 
 def _set_entry(m: Machine, items: Seq, index: Value, value: Value) -> None:
-    m.side_effects.append((m.time, items.born))
+    m.note_side_effect(items.born)
     found, number = positions(m, items), whole_number(index)
     if found is not None and number is not None and -len(found) <= number < len(found):
         changes = [(found[number], m.live)]

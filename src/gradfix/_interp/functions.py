@@ -62,6 +62,8 @@ def _decorate(m: Machine, function: Value, decorator: Value, node: ast.expr) -> 
             return replace(function, style="property")
         case "contextmanager":
             return replace(function, style="context")
+        case "singledispatch" | "singledispatchmethod":
+            return replace(function, style="dispatched")
         case "cached_property":
             return replace(function, style="property", contexts=(*function.contexts, decorator))
     return replace(function, contexts=(*function.contexts, decorator))
@@ -80,7 +82,7 @@ def _defaults(node: Definition) -> dict[str, ast.expr]:
 
 def call_function(m: Machine, function: Function, call: Call) -> Value:
     node = function.node
-    if _is_over_budget(m, function):
+    if function.style == "dispatched" or _is_over_budget(m, function):
         return m.emit_call(Kind.SKIPPED, function.name, None, call)
     if isinstance(node, ast.Lambda) or not syntax.is_generator(node):
         return _run(m, function, call, None)

@@ -35,8 +35,8 @@ class Library(Protocol):
     def inherited(self, m: Machine, instance: Instance, name: str) -> Value | None:
         """What a base class from the library gives the instance under this name."""
 
-    def direct_call(self, m: Machine, receiver: Value, name: str, call: Call) -> None:
-        """See a method call before it is made."""
+    def direct_call(self, m: Machine, receiver: Value, name: str, call: Call) -> Value | None:
+        """See a method call that the source spells out, before it is made."""
 
     def exposed(self, m: Machine, value: Value, call: Call) -> Value:
         """The value as code that is not seen gets it."""
@@ -46,6 +46,9 @@ class Library(Protocol):
 
     def mode_inside(self, m: Machine, context: Value) -> int | None:
         """The mode in a `with` block, where this context manager changes it."""
+
+    def is_inert(self, term: Term) -> bool:
+        """Whether this is plainly nothing that the library tracks, such as a time or a float."""
 
     def truth(self, term: Term) -> bool | None: ...
 

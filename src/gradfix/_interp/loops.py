@@ -21,6 +21,7 @@ from gradfix._interp.containers import (
 from gradfix._interp.guards import FALSE, TRUE
 from gradfix._interp.machine import Exits, Machine
 from gradfix._interp.records import Call, Loop, Trip
+from gradfix._interp.trips import planned_trips
 from gradfix._interp.values import (
     NONE,
     Choice,
@@ -184,23 +185,13 @@ def _zipped_source(m: Machine, zipped: Zipped, node: Node) -> _Source:
     return _Source(together, shortest.size, shortest.available)
 
 
-def _planned_trips(m: Machine, loop: Loop, lateness: int, is_busy: bool) -> int:
-    """Fewer trips inside generic trips keep the cost of nested loops polynomial."""
-    if lateness >= 2:
-        return 1
-    if is_busy:
-        return 3 - lateness + loop.is_periodic
-    is_data = loop.outer is None and m.is_watching and not isinstance(loop.node, ast.While)
-    return 4 if is_data and loop.trips[0].end - loop.trips[0].start < 40 else 2
-
-
 def _run(m: Machine, source: _Source, node: Node, body: Body) -> int:
     size = source.size.value if isinstance(source.size, Const) else None
     is_sized = isinstance(size, int)
     is_exact = is_sized and (size == source.available or size <= 1)
     may_be_empty = source.size is not NONE and not is_sized and source.available is None
     loop = Loop(m.execution, node, m.trip, may_be_empty, is_exact)
-    before, outer_exits, lateness, milestones = m.live, m.exits, m.lateness, m.milestones
+    before, outer_exits, lateness = m.live, m.exits, m.lateness
     runs = TRUE
     if may_be_empty and m.is_watching and isinstance(node, ast.stmt):
         runs = unknown_condition(m, "runs", m.identity(source.size), expected=True)
@@ -219,8 +210,8 @@ def _run(m: Machine, source: _Source, node: Node, body: Body) -> int:
             body(value)
         m.live = m.guards.either(m.guards.either(m.live, skipped), m.exits.continued)
         m.exits.continued, trip.end = FALSE, m.tick()
-        if source.available is None and not trip.is_last:
-            planned = _planned_trips(m, loop, lateness, m.milestones > milestones)
+        if source.available is None and not (trip.is_last and loop.asks_for_last):
+            planned = planned_trips(m, loop)
             planned = min(planned, size) if is_sized else planned
     broke = m.exits.broke
     m.trip, m.exits = loop.outer, outer_exits

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import ast
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -34,6 +35,7 @@ if TYPE_CHECKING:
     from gradfix._source.project import Project, SourceFile
 
 Cells = dict[Hashable, Binding]
+Dependency = tuple[Cells, Hashable, Binding]  # what a variable or field held when it was read
 _NO_KEYWORDS: Mapping[str, Value] = {}
 
 
@@ -70,7 +72,12 @@ class Machine(ABC):
         self.frames: list[Frame] = []
         self.executions: list[Execution] = []
         self.side_effects: list[tuple[int, int]] = []  # when, and the birth of what was changed
+        self.changes: list[tuple[int, int]] = []  # the same, with plain assignments too
+        self.statements_run: set[ast.stmt] = set()
+        self.last_novelty = 0  # when a statement last ran for the first time
+        self.blind_spot: str | None = None  # something that the run could not follow at all
         self.appended: list[tuple[Seq, Call, Execution]] = []
+        self._dependencies: list[Dependency] | None = None
         self.modules: dict[object, Module] = {}
         self.term_cells: dict[Term, Cells] = {}
         self.conditions: dict[Hashable, int] = {}
@@ -98,6 +105,13 @@ class Machine(ABC):
     @abstractmethod
     def collect(self, iterable: Value, node: ast.expr | ast.stmt) -> Value:
         """The iterable as a new `Seq`, or as a term where its items cannot be told apart."""
+
+    def pass_milestone(self) -> None:
+        self.milestones += 1
+        for trip in self.trip.stack() if self.trip else ():
+            trip.loop.is_busy = True
+            if not trip.loop.is_exact:
+                break
 
     def tick(self) -> int:
         self.time += 1
@@ -144,6 +158,9 @@ class Machine(ABC):
             term.same_as = origin.origin
         return term
 
+    def is_identified(self, *identity: Hashable) -> bool:
+        return identity in self._origins
+
     def identity(self, value: Value) -> Hashable:
         if isinstance(value, Term):
             return value.same_as or value
@@ -158,6 +175,10 @@ class Machine(ABC):
                 return tuple(self.identity(inner) for _, inner in value.entries)
             return (value, len(value.entries))
         return value
+
+    def note_side_effect(self, born: int) -> None:
+        self.side_effects.append((self.time, born))
+        self.changes.append((self.time, born))
 
     def snapshot(self, value: Value, node: ast.expr | ast.stmt, depth: int = 4) -> Value:
         """The value as it is now, safe from later changes to the containers in it."""
@@ -174,6 +195,8 @@ class Machine(ABC):
             return copy
         if isinstance(value, Choice):
             return Choice([(g, self.snapshot(v, node, depth - 1)) for g, v in value.options])
+        if isinstance(value, Stream) and value.is_context:
+            self.blind_spot = f"the context manager on line {node.lineno} is entered out of sight"
         return self.collect(value, node) if isinstance(value, Stream) else value
 
     def write(
@@ -196,6 +219,10 @@ class Machine(ABC):
 
     def read(self, cells: Cells, key: Hashable, node: ast.expr | None = None) -> Value | None:
         binding = cells.get(key)
+        if binding is None:
+            return None
+        if self._dependencies is not None and binding.target is not None:
+            self._dependencies.append((cells, key, binding))
         remaining = self.live
         options: list[Option] = []
         while binding is not None and remaining:
@@ -212,6 +239,31 @@ class Machine(ABC):
             binding = binding.previous
         return self.choose(options) if options else None
 
+    @contextmanager
+    def noting_dependencies(self) -> Iterator[list[Dependency]]:
+        outer, self._dependencies = self._dependencies, []
+        noted = self._dependencies
+        try:
+            yield noted
+        finally:
+            self._dependencies = None if outer is None else outer
+            if outer is not None:
+                outer += noted
+
+    def still_holds(self, dependencies: Sequence[Dependency]) -> bool:
+        if self._dependencies is not None:
+            self._dependencies += dependencies
+        return all(cells[key] is binding for cells, key, binding in dependencies)
+
+    def has_changed_since(self, start: int) -> bool:
+        """Whether anything that existed at that time has been assigned to or filled since."""
+        for time, born in reversed(self.changes):
+            if time < start:
+                return False
+            if born < start:
+                return True
+        return False
+
     def choose(self, options: Iterable[Option]) -> Value:
         """One value for several guarded ones, without those that cannot be live."""
         both = self.guards.both
@@ -227,9 +279,24 @@ class Machine(ABC):
         kept = list(merged.values())
         if len(kept) == 1:
             return kept[0][1]
+        if len(kept) > budgets.NUMBERS_TOLD_APART and any(isinstance(v, Count) for _, v in kept):
+            kept = self._blurred(kept)
+            if len(kept) == 1:
+                return kept[0][1]
         if not kept:
             return self.unknown(self.execution.node)
         return Choice(kept if len(kept) <= budgets.CHOICES else self._thinned(kept))
+
+    def _blurred(self, options: list[Option]) -> list[Option]:
+        """A counter that has grown under many conditions is just some number."""
+        numbers = [o for o in options if isinstance(o[1], Count) or type(getattr(o[1], "value", None)) is int]
+        counts = [value for _, value in numbers if isinstance(value, Count)]
+        guard = FALSE
+        for part, _ in numbers:
+            guard = self.guards.either(guard, part)
+        latest = max(counts, key=lambda count: count.witness)
+        blurred = Count(latest.witness, False, latest.family, is_lower_bound=False)
+        return [(guard, blurred), *(option for option in options if option not in numbers)]
 
     def _thinned(self, options: list[Option]) -> list[Option]:
         rest, guard = options[budgets.CHOICES - 1 :], FALSE

@@ -58,6 +58,8 @@ def store(m: Machine, name: str, value: Value, target: ast.expr | None = None) -
     scope = m.frame.scope.redirected.get(name, m.frame.scope)
     if scope.pending is not None and scope is not m.frame.scope and name in scope.pending:
         _define(m, scope, name)
+    if scope is not m.frame.scope:
+        m.changes.append((m.time, 0))
     m.write(scope.cells, name, value, scope.guard, target)
 
 

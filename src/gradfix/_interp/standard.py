@@ -103,7 +103,7 @@ def _len(m: Machine, call: Call) -> Value:
     return containers.length(m, call.args[0], call.node)
 
 
-@_models(0, "list", "set", "frozenset", "sorted", "collections.deque")
+@_models(0, "list", "set", "frozenset", "collections.deque")
 def _list(m: Machine, call: Call) -> Value:
     items = Seq("list", [], m.time)
     if call.args:
@@ -214,6 +214,34 @@ def _filter(m: Machine, call: Call) -> Value:
         loops.iterate(m, call.args[1], call.node, test)
 
     return loops.gather(m, keep)
+
+
+@_models(1, "min", "max")
+def _extreme(m: Machine, call: Call) -> Value | None:
+    items = m.collect(call.args[0], call.node) if len(call.args) == 1 else Seq.of(*call.args)
+    if not isinstance(items, Seq) or not items.entries:
+        return None
+    _apply_key(m, items, call)
+    numbers = [value.value for _, value in items.entries if isinstance(value, Const)]
+    if len(numbers) == len(items.entries) or not all(isinstance(v, Term | Instance) for _, v in items.entries):
+        return m.unknown(call.node, items)
+    return containers.get_item(m, items, m.unknown(call.node), call.node)
+
+
+@_models(1, "sorted")
+def _sorted(m: Machine, call: Call) -> Value:
+    items = m.collect(call.args[0], call.node)
+    _apply_key(m, items, call)
+    return items
+
+
+def _apply_key(m: Machine, items: Value, call: Call) -> None:
+    if isinstance(key := call.kwargs.get("key"), Function | Bound):
+
+        def apply(item: Value) -> None:
+            m.call(key, call.with_args(item))
+
+        loops.iterate(m, items, call.node, apply)
 
 
 @_models(1, "functools.partial")
@@ -331,8 +359,11 @@ def _callable(m: Machine, call: Call) -> Value | None:
 
 
 @_models(1, "type")
-def _type(_: Machine, call: Call) -> Value | None:
-    return call.args[0].cls if isinstance(call.args[0], Instance) else None
+def _type(m: Machine, call: Call) -> Value | None:
+    value = call.args[0]
+    if isinstance(value, Seq | Table):
+        return m.imported(f"builtins.{getattr(value, 'kind', 'dict')}", call.node)
+    return value.cls if isinstance(value, Instance) else None
 
 
 @_models(1, "bool")

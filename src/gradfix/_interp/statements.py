@@ -25,6 +25,9 @@ def run_block(m: Machine, block: Sequence[ast.stmt]) -> None:
         if runner is not None:
             m.execution = execution = Execution(node, frame, outer, m.live, m.trip, m.tick())
             m.executions.append(execution)
+            if node not in m.statements_run:
+                m.statements_run.add(node)
+                m.last_novelty = m.time
             runner(m, node)
             execution.end = m.time
     m.execution = around
@@ -256,6 +259,14 @@ def _delete(m: Machine, node: ast.Delete) -> None:
             m.call_method(container, "clear" if is_whole else "pop", Call(target, given))
 
 
+def _class(m: Machine, node: ast.ClassDef) -> None:
+    cls = classes.define_class(m, node)
+    names.store(m, node.name, cls)
+    for expression in reversed(node.decorator_list):
+        if not isinstance(decorator := m.evaluate(expression), Term):
+            m.call(decorator, Call(expression, [cls]))
+
+
 def _assert(m: Machine, node: ast.Assert) -> None:
     if isinstance(node.test, ast.Constant) and not node.test.value:
         m.live = FALSE
@@ -289,5 +300,5 @@ _RUNNERS: dict[type[ast.stmt], Callable[[Machine, Any], None]] = {
     ast.ImportFrom: names.run_import,
     ast.FunctionDef: lambda m, node: names.store(m, node.name, define_function(m, node)),
     ast.AsyncFunctionDef: lambda m, node: names.store(m, node.name, define_function(m, node)),
-    ast.ClassDef: lambda m, node: names.store(m, node.name, classes.define_class(m, node)),
+    ast.ClassDef: _class,
 }

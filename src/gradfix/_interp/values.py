@@ -89,6 +89,7 @@ class Term(Value):
     by: Execution
     trip: Trip | None
     same_as: Term | None = None
+    label: str | None = None  # for the library to remember what it takes this for
 
     @property
     def origin(self) -> Term:
@@ -142,7 +143,7 @@ class Function(Value):
     node: ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
     scope: Scope
     owner: Class | None = None
-    style: Literal["plain", "static", "class", "property", "context", "cached"] = "plain"
+    style: Literal["plain", "static", "class", "property", "context", "dispatched"] = "plain"
     contexts: tuple[Value, ...] = ()  # entered round every call, as decorators do
     defaults: dict[str, Value] = field(default_factory=dict)
 

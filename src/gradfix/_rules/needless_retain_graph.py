@@ -51,6 +51,11 @@ def _reason_to_keep(trace: Trace, backward: Backward) -> str | None:
         return f"a part of the program was not analysed: {trace.gap}"
     if trace.unseen_hook:
         return "a forward hook may keep a part of this graph"
+    if trace.state.unseen_sharing:
+        return trace.state.unseen_sharing
+    is_followed = any(b.term.trip is backward.term.trip and b.term.time > backward.term.time for b in trace.backwards)
+    if trace.state.fuses_outputs and is_followed:
+        return "the outputs of a compiled or checkpointed call share one node"
     saving = {node: guard for node, guard in backward.reach.items() if node.saves}
     for node, reached in saving.items():
         if node.is_foreign:

@@ -6,7 +6,6 @@ import ast
 from collections.abc import Sequence
 
 from gradfix._autograd import conventions, operations
-from gradfix._autograd.graph import Backward
 from gradfix._autograd.trace import Trace
 from gradfix._interp.records import Binding, Execution, Loop
 from gradfix._interp.values import Kind, Term, dotted_name, terms_in
@@ -14,7 +13,7 @@ from gradfix._rules.repairs import statements as st
 
 
 def drawn_for(
-    trace: Trace, backward: Backward, forward: Sequence[Execution], loop: Loop
+    trace: Trace, forward: Sequence[Execution], loop: Loop
 ) -> list[Execution]:
     """The statements beside the loop that draw noise for these and for nothing else."""
     block, found = st.block_of(loop.by), list(forward)

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import TYPE_CHECKING
 
-from gradfix._autograd.calls import is_distribution
 from gradfix._autograd.graph import Node
 from gradfix._autograd.trace import Trace, is_network_frame
 from gradfix._interp.records import Frame
@@ -136,7 +135,7 @@ def nesting_of(trace: Trace, value: Value) -> Nesting | None:
     """The containers round the tensors in this value; None if it is not tensors throughout."""
     if isinstance(value, Term):
         tensor = trace.tensor(value)
-        if tensor.is_number or is_distribution(value) or value.origin in trace.state.roles.networks:
+        if tensor.is_number or tensor.is_distribution or value.origin in trace.state.roles.networks:
             return None
         if tensor.is_sequence:
             return None if "m" in (value.name or "")[:1] else ("tuple",)

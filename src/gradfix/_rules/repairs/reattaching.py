@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable, Iterator
 
 from gradfix._autograd.graph import Backward, Node, Weight
 from gradfix._autograd.trace import Trace, span_of
-from gradfix._interp.values import Kind, Term, Value, terms_in
+from gradfix._interp.values import Kind, Seq, Term, Value, terms_in
 from gradfix._rewrite.edits import Unwrap
 from gradfix._source.span import Span
 
@@ -21,6 +21,8 @@ def inputs_of(term: Term) -> Iterator[Term]:
 
 
 def cut_value(cut: Term) -> Value | None:
+    if not cut.mode:
+        return Seq.of(*inputs_of(cut))
     return cut.argument(0, "data") if cut.kind is Kind.CALL else cut.receiver
 
 

@@ -85,7 +85,7 @@ class Recomputer:
                 for chosen in variants:
                     if plan := self._plan(self._completed(chosen, anchor), users, anchor):
                         yield plan
-        yield from self._across_methods()
+        yield from self._across_functions()
 
     def _anchors(self, users: list[Execution]) -> Iterator[Execution]:
         together = st.side_by_side(users)
@@ -103,18 +103,24 @@ class Recomputer:
         if first.start > loop.trips[0].start:
             yield first
 
-    def _across_methods(self) -> Iterator[Recomputation]:
-        """A field that one method derives from `self` alone can be derived in another."""
+    def _across_functions(self) -> Iterator[Recomputation]:
+        """What is made from `self` or from outer variables alone can be made in another function."""
         makers, user = _distinct(self._makers()), self.users[0]
-        frame = makers[0].frame
-        owner = receiver_of(frame)
-        if owner is None or any(maker.frame is not frame for maker in makers):
-            return
-        anchor = next((e for e in user.stack() if receiver_of(e.frame) is owner), None)
-        if anchor is None or anchor.frame is frame or anchor.frame.file is not frame.file:
-            return
-        if anchor.start > self.moment and (plan := self._plan(makers, [anchor], anchor)):
-            yield plan
+        frame = st.common_frame(makers)
+        makers = _distinct([st.in_frame(maker, frame) for maker in makers]) if frame else []
+        for anchor in user.stack() if frame else ():
+            if anchor.frame is frame or anchor.frame.file is not frame.file:
+                continue
+            is_sibling = receiver_of(frame) is receiver_of(anchor.frame) is not None
+            is_inner = anchor.frame.scope.parent is frame.scope and not _is_read_above(makers, anchor)
+            if (is_sibling or is_inner) and anchor.start > self.moment:
+                chosen = makers
+                if self.into is not None:
+                    drawn = noise.drawn_for(self.trace, makers, self.into)
+                    chosen = sorted([*drawn, *makers], key=lambda execution: execution.start)
+                if plan := self._plan(chosen, [anchor], anchor):
+                    yield plan
+                return
 
     def _completed(self, chosen: list[Execution], anchor: Execution) -> list[Execution]:
         """Add the statements that pass the broken values on, or begin what these build up."""
@@ -141,7 +147,7 @@ class Recomputer:
                     found.append(maker)
                     waiting.append(maker)
         if self.into is not None:
-            found += noise.drawn_for(trace, self.backward, found, self.into)
+            found += noise.drawn_for(trace, found, self.into)
         return sorted(found, key=lambda execution: execution.start)
 
     def _is_filled(self, binding: Binding, statement: Execution) -> bool:
@@ -287,6 +293,15 @@ class Recomputer:
 
 def _distinct(executions: Sequence[Execution | None]) -> list[Execution]:
     return [execution for execution in dict.fromkeys(executions) if execution is not None]
+
+
+def _is_read_above(makers: Sequence[Execution], anchor: Execution) -> bool:
+    """An assignment makes a name local to the whole function, so that earlier reads would fail."""
+    names = {st.label_of(binding) for maker in makers for binding in maker.writes}
+    body = getattr(st.scope_node(anchor.frame), "body", None)
+    return not isinstance(body, list) or anchor.node not in body or any(
+        names & syntax.loaded_names(statement) for statement in body[: body.index(anchor.node)]
+    )
 
 
 def _within(span: Span, statements: Sequence[Execution]) -> bool:

@@ -80,9 +80,11 @@ class _Search:
     def _leads_to_cut(self, term: Term, depth: int) -> bool:
         trace = self.trace
         effect = operations.effect_of(_name(term))
-        if term.kind not in (Kind.CALL, Kind.METHOD, Kind.OPERATOR, Kind.UPDATE, Kind.ITEM, Kind.ATTRIBUTE):
+        if term.kind not in (Kind.CALL, Kind.METHOD, Kind.OPERATOR, Kind.UPDATE, Kind.ITEM, Kind.ATTRIBUTE, Kind.MARK):
             return False
         if effect in (Effect.FRESH, Effect.NUMBER) or trace.tensor(term).is_inert or _name(term) == "numpy":
+            return False
+        if term.mode and term not in trace.state.cuts and self._is_live(term):
             return False
         if not self._is_same_update(term):
             return False
@@ -102,8 +104,13 @@ class _Search:
             self.found.wraps.append(term)
         return leads or term in self.found.cuts
 
+    def _is_live(self, term: Term) -> bool:
+        """Whether the term has a way of its own to the weights, so that no cut behind it matters."""
+        return any(w in self.weights for node in self.trace.behind(term) for _, w in node.weights)
+
     def _weights_behind(self, term: Term) -> set[Weight]:
-        return self.trace.state.unrecorded.get(term) or reattaching.weights_behind(self.trace, term)
+        own = self.trace.state.unrecorded.get(term, set())
+        return own | reattaching.weights_behind(self.trace, term)
 
     def _is_same_update(self, term: Term) -> bool:
         """What is left from before a step is a constant by necessity."""

@@ -1,0 +1,211 @@
+"""Spares the second walk through a network's forward pass, which is most of a run's steps.
+
+A pass that only computes is condensed once into a plan: which layers and inputs each output
+depends on. Later calls with like arguments log one term, which the replay expands from the plan.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import dataclass, field
+
+from gradfix._autograd import conventions, modules, operations, spellings
+from gradfix._autograd.operations import Effect
+from gradfix._interp.machine import Dependency, Machine
+from gradfix._interp.records import Call
+from gradfix._interp.values import (
+    Choice,
+    Const,
+    Count,
+    Instance,
+    Kind,
+    Seq,
+    Term,
+    Value,
+    dotted_name,
+    terms_in,
+)
+
+_TERMS_WORTH_A_PLAN = 6
+_COMPUTING = (Kind.CALL, Kind.METHOD, Kind.OPERATOR, Kind.UPDATE, Kind.ITEM, Kind.ATTRIBUTE, Kind.ELEMENT)
+_NEUTRAL = (Kind.IMPORT, Kind.FREE, Kind.UNKNOWN)
+_NO_GRAPH = (Effect.DETACH, Effect.COPY, Effect.FRESH, Effect.NUMBER)
+
+
+@dataclass(slots=True)
+class Part:
+    """All of a pass that exactly the same outputs depend on."""
+
+    layers: list[tuple[Term, bool]] = field(default_factory=list)  # with: follows another layer
+    slots: set[int] = field(default_factory=set)
+    outside: list[Term] = field(default_factory=list)  # such as a parameter held on `self`
+    saves: bool = False
+
+
+@dataclass(slots=True, eq=False)
+class Plan:
+    owner: Instance
+    parts: dict[int, Part]  # by the outputs that depend on them, as a bit set
+    outputs: list[Value]
+    result: Value
+    dependencies: list[Dependency]
+    hooks: int
+
+
+class Shortcuts:
+    def __init__(self, excluded: frozenset[str]) -> None:
+        self.excluded = excluded  # classes whose insides matter
+        self._plans: dict[Hashable, Plan] = {}
+        self.by_term: dict[Term, Plan] = {}
+
+    def run(
+        self, m: Machine, instance: Instance, call: Call, hooks: int, forward: Callable[[], Value]
+    ) -> Value:
+        slots: list[Value] = []
+        signature = _signature(Seq.of(*call.args, *call.kwargs.values()), slots)
+        if signature is None or call.is_open or instance.cls.name in self.excluded:
+            return forward()
+        key = (instance, signature, *call.kwargs, *(slots.index(slot) for slot in slots))
+        plan = self._plans.get((key, True)) or (None if m.mode else self._plans.get((key, False)))
+        if plan is not None and plan.hooks == hooks and m.still_holds(plan.dependencies):
+            return self._repeat(m, plan, call, slots)
+        first, start, live, mode, milestones = len(m.log), m.time, m.live, m.mode, m.milestones
+        with m.noting_dependencies() as dependencies:
+            result = forward()
+        terms = m.log[first:]
+        is_pure = m.live == live and m.milestones == milestones and not m.has_changed_since(start)
+        if is_pure and len(terms) >= _TERMS_WORTH_A_PLAN and _signature(result, outputs := []):
+            if outputs and all(self._only_computes(term, live, mode) for term in terms):
+                parts = self._condensed(terms, slots, outputs)
+                if parts is not None:
+                    older = [entry for entry in dependencies if entry[2].time <= start]
+                    plan = Plan(instance, parts, outputs, m.snapshot(result, call.node), older, hooks)
+                    self._plans[key, bool(mode)] = plan
+                    given = [Seq.of(*slots), Seq.of(*outputs)]
+                    self.by_term[m.emit(Kind.MARK, call.node, "ran", instance.shadow, given)] = plan
+        return result
+
+    def _repeat(self, m: Machine, plan: Plan, call: Call, slots: list[Value]) -> Value:
+        whole = m.emit(Kind.MARK, call.node, "rerun", plan.owner.shadow, slots)
+        self.by_term[whole] = plan
+        outputs = (m.emit(Kind.MARK, call.node, "output", whole, [Const(i), like]) for i, like in enumerate(plan.outputs))
+        return _filled(plan.result, outputs, m.time)
+
+    def _only_computes(self, term: Term, live: int, mode: int) -> bool:
+        if term.kind is Kind.MARK:
+            if term.name == "rerun":  # its parts must not be taken for one
+                return len(self.by_term[term].outputs) == 1 and term.mode == mode
+            return term.name in ("direct", "ran", "output")
+        if term.kind not in _COMPUTING or term.mode != mode:
+            return term.kind in _NEUTRAL and not term.args
+        name = _name(term)
+        if name.endswith("_") and term.kind is not Kind.OPERATOR:
+            return False
+        is_conditional_cut = term.guard != live and operations.effect_of(name) in _NO_GRAPH[:2]
+        is_special = name in _SPECIAL or name.startswith("register_") or conventions.may_freeze(name)
+        return not is_special and not is_conditional_cut
+
+    def _condensed(
+        self, terms: Sequence[Term], slots: list[Value], outputs: Sequence[Value]
+    ) -> dict[int, Part] | None:
+        start = terms[0].time
+        slot_of = {term: index for index, slot in enumerate(slots) for term in terms_in(slot)}
+        needed: dict[Term, int] = {}
+        for index, output in enumerate(outputs):
+            for term in terms_in(output):
+                if term.time < start:
+                    return None  # it hands back what it was given
+                needed[term] = needed.get(term, 0) | 1 << index
+        deep: set[Term] = set()
+        inputs = {term: list(self._inputs(term)) for term in terms}
+        for term in terms:
+            if any(inner in deep or _layer_of(inner) or inner.name == "output" for inner in inputs[term]):
+                deep.add(term)
+        parts: dict[int, Part] = {}
+        for term in reversed(terms):
+            if not (users := needed.get(term, 0)):
+                continue
+            part = parts.setdefault(users, Part())
+            if (layer := _layer_of(term)) is not None:
+                if layer in slot_of:
+                    return None
+                part.layers.append((layer, term in deep))
+            for inner_part in self.by_term[term].parts.values() if term.name == "rerun" else ():
+                part.layers += [(inner, is_deep or term in deep) for inner, is_deep in inner_part.layers]
+                part.outside += inner_part.outside
+            part.saves |= operations.effect_of(_name(term)) not in (Effect.VIEW, Effect.PLAIN, *_NO_GRAPH)
+            for inner in inputs[term]:
+                if inner in slot_of:
+                    part.slots.add(slot_of[inner])
+                elif inner.time < start or _is_field(inner, start, slot_of):
+                    part.outside.append(inner)
+                else:
+                    needed[inner] = needed.get(inner, 0) | users
+        return parts
+
+    def _inputs(self, term: Term) -> Iterator[Term]:
+        name = _name(term)
+        is_fact = term.kind is Kind.ATTRIBUTE and name in operations.TENSOR_FACTS
+        if is_fact or operations.effect_of(name) in _NO_GRAPH or name == "sample":
+            return
+        if spellings.is_inert(dotted_name(term.receiver)):
+            return
+        if term.kind is Kind.MARK and name == "output":
+            yield from terms_in(term.receiver)
+            return
+        is_run = term.kind is Kind.CALL or term.name in ("forward", "rerun")
+        if not is_run:
+            yield from terms_in(term.receiver)
+        if operations.normalised(name) not in operations.SIZE_ONLY or is_run:
+            for value in (*term.args, *term.kwargs.values()):
+                yield from terms_in(value)
+
+
+_SPECIAL = spellings.words("grad parameters step zero_grad retain_grad checkpoint apply set_grad_enabled")
+
+
+def _name(term: Term) -> str:
+    if term.kind is not Kind.CALL or not isinstance(term.receiver, Term):
+        return term.name
+    return modules.layer_name(term.receiver) or spellings.last(dotted_name(term.receiver))
+
+
+def _layer_of(term: Term) -> Term | None:
+    is_run = term.kind is Kind.CALL or (term.kind is Kind.METHOD and term.name == "forward")
+    if not is_run or dotted_name(term.receiver):
+        return None
+    layer = next(terms_in(term.receiver), None)
+    name = modules.layer_name(layer) if layer else ""
+    return None if name and not operations.has_weights(name) else layer
+
+
+def _is_field(term: Term, start: int, slots: dict[Term, int]) -> bool:
+    """Whether this reads a part of something older, as `self.layer.weight` does."""
+    while term.kind is Kind.ATTRIBUTE and isinstance(term.receiver, Term):
+        term = term.receiver
+        if term.time < start:
+            return term not in slots
+    return False
+
+
+def _signature(value: Value, slots: list[Value]) -> Hashable | None:
+    """The value with its tensors left open, which are added to `slots`."""
+    is_tensors = isinstance(value, Choice) and all(isinstance(v, Term) for _, v in value.options)
+    if isinstance(value, Term) or is_tensors:
+        slots.append(value)
+        return "tensor"
+    if isinstance(value, Const):
+        return (repr(value.value),)
+    if isinstance(value, Count):
+        return (value.witness, value.is_exact)
+    if not isinstance(value, Seq) or value.names or any(guard != 1 for guard, _ in value.entries):
+        return None
+    inner = [_signature(entry, slots) for _, entry in value.entries]
+    return None if None in inner else (value.kind, *inner)
+
+
+def _filled(template: Value, outputs: Iterator[Term], time: int) -> Value:
+    if isinstance(template, Seq):
+        entries = [(guard, _filled(entry, outputs, time)) for guard, entry in template.entries]
+        return Seq(template.kind, entries, time, template.is_exact)
+    return next(outputs) if isinstance(template, Term | Choice) else template
