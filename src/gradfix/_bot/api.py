@@ -127,7 +127,8 @@ class Api:
         elif status == 403:
             message = f"{token} lacks a permission; it needs {self._needs} ({message})"
         elif status == 404:
-            message = f"check the address, and that {token} has {self._needs} ({message})"
+            cure = f"check the address, that pull requests are enabled, and that {token} has"
+            message = f"{cure} {self._needs} ({message})"
         elif response.is_redirect:
             message = f"the API has moved; give its new address with --api-url ({message})"
         return ApiError(message, status)

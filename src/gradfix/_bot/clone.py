@@ -15,6 +15,8 @@ from gradfix._bot.orders import BRANCH
 from gradfix._bot.tokens import Token
 from gradfix._results import FileChange, GradfixError
 
+MOVED = f"{BRANCH} changed meanwhile, and is left as it is; run again"
+
 _BRANCH_REF = f"refs/heads/{BRANCH}"
 # Outranks the repository's .gitattributes: no filter runs, and the bytes are those of the commit.
 _ATTRIBUTES = "* -filter -text -eol -ident -working-tree-encoding\n"
@@ -25,7 +27,7 @@ _NO_TOKEN = (
     "git was given no token; set one, and name the same host in the clone URL and --api-url",
 )
 _CURES = (
-    (r"stale info|cannot lock ref", f"{BRANCH} changed meanwhile, and is left as it is; run again"),
+    (r"stale info|cannot lock ref", MOVED),
     (r"error: 30\d", "the repository has moved; use its new address"),
     (
         r"error: 40[13]|could not read Username|Authentication failed|denied|not found",

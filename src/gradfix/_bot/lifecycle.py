@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from gradfix._bot.clone import Clone
+from gradfix._bot.clone import MOVED, Clone
 from gradfix._bot.forges.forge import Forge, Pull
 from gradfix._bot.markers import read_marker
 from gradfix._bot.orders import BRANCH, Orders
@@ -86,6 +86,8 @@ class Visit:
             return self._outcome(Action.NOTHING, proposal, None)
         if self.orders.dry_run:
             return self._outcome(Action.CLOSED, proposal, pull)
+        if self.clone.remote_commit(f"refs/heads/{BRANCH}") != self.clone.tip:
+            raise GradfixError(MOVED)
         # The note is in the body too, so what follows the closing is a courtesy.
         self.forge.close(pull, closing_body())
         troubles = []

@@ -10,7 +10,7 @@ from gradfix._results import GradfixError
 VERSION = 1
 
 # Anchored, since no line of the text can begin with something from the repository.
-_LINE = re.compile(r"^<!-- gradfix:v([0-9]{1,9})((?: \w+=[\w,]*)*) -->\r?$", re.MULTILINE)
+_LINE = re.compile(r"^<!-- gradfix:v([0-9]{1,9}) (.*) -->\r?$", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,6 @@ def read_marker(body: str) -> Marker | None:
         return None
     if int(match[1]) != VERSION:
         raise GradfixError("a newer gradfix wrote one of the pull requests; upgrade this one")
-    fields = dict(field.split("=") for field in match[2].split())
+    fields = dict(re.findall(r"(\w+)=(\S*)", match[2]))
     fixes = frozenset(filter(None, fields.get("fixes", "").split(",")))
     return Marker(fixes, fields.get("text", ""))
