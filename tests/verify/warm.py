@@ -21,9 +21,8 @@ def supervise(program, folder, records):
     process = _CONTEXT.Process(target=_run, args=arguments, name="MainProcess")
     process.start()
     deadline = time.monotonic() + program.timeout
-    while process.exitcode is None and not records.has_enough and time.monotonic() < deadline:
+    while process.exitcode is None and not records.poll() and time.monotonic() < deadline:
         process.join(0.01)
-        records.read()
     status = process.exitcode
     process.kill()
     process.join()

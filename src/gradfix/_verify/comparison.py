@@ -26,6 +26,8 @@ class Gap:
 def gaps(one: Run, other: Run) -> list[Gap]:
     """One for each step compared, in order. `other` is the fixed run, or the repeated one."""
     is_cut = bool({one.ending, other.ending} & {Ending.TIMEOUT, Ending.FAILED})
+    if one.ending is other.ending is Ending.STEPS:
+        one, other = _in_shared_processes(one, other)
     found = list(_paired(*_main_steps(one, other), is_cut=is_cut))
     # One run may be stopped between a step and the update beside it.
     found += _paired(*_side_updates(one, other), is_cut=is_cut or one.ending is Ending.STEPS)
@@ -34,6 +36,14 @@ def gaps(one: Run, other: Run) -> list[Gap]:
 
 def first_difference(found: Sequence[Gap]) -> Gap | None:
     return next((gap for gap in found if gap.size > TOLERANCE), None)
+
+
+def _in_shared_processes(*runs: Run) -> Iterator[Run]:
+    """A run may be stopped before one of its processes has begun to train."""
+    shared = set.intersection(*({step.process for step in run.steps} for run in runs))
+    for run in runs:
+        steps = tuple(step for step in run.steps if step.process in shared)
+        yield replace(run, steps=steps or run.steps)
 
 
 def _main_steps(*runs: Run) -> Iterator[list[Step]]:

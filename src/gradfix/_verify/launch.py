@@ -41,10 +41,9 @@ class Program:
             with self._install(folder, sources).open("rb") as journal:
                 records = Records(journal, self.directory)
                 answer = self._supervise(folder, records)
-                records.read()
-        if "refusal" in answer:
-            raise GradfixError(f"cannot run {self.command[0]}: {answer['refusal'].lower()}")
-        return records.conclude(answer["status"], answer["output"])
+                if "refusal" in answer:
+                    raise GradfixError(f"cannot run {self.command[0]}: {answer['refusal'].lower()}")
+                return records.conclude(answer["status"], answer["output"])
 
     def _install(self, folder: Path, sources: Mapping[Path, Source]) -> Path:
         probe = folder / "_gradfix_probe"
@@ -93,8 +92,7 @@ class Program:
     def _wait(self, answer: IO[bytes], records: Records) -> None:
         deadline = time.monotonic() + self.timeout
         while not select([answer], [], [], _INTERVAL)[0]:
-            records.read()
-            if records.has_enough or time.monotonic() > deadline:
+            if records.poll() or time.monotonic() > deadline:
                 return
 
 

@@ -37,16 +37,18 @@ class Records:
         self._seconds: list[float] = []
         self._marks: dict[int, tuple[int, int]] = {}  # the steps and backward calls before each
         self._memory = {"memory": 0, "gpu_memory": 0}
-        self._is_probed = False
+        self._is_probed = self._has_enough = False
         self._trouble: str | None = None
 
-    @property
-    def has_enough(self) -> bool:
-        """Some process has made its steps, and none that is alive is still on its way."""
+    def poll(self) -> bool:
+        """Whether a process has made its steps, and none that is alive is still on its way."""
+        self._read()
         halted = {pid for pid, process in self._processes.items() if process.is_halted}
-        return bool(halted) and not any(map(_is_alive, self._processes.keys() - halted))
+        others = self._processes.keys() - halted
+        self._has_enough = bool(halted) and not any(map(_is_alive, others))
+        return self._has_enough
 
-    def read(self) -> None:
+    def _read(self) -> None:
         *lines, self._rest = (self._rest + self._journal.read()).split(b"\n")
         for line in lines:
             try:
@@ -56,6 +58,7 @@ class Records:
 
     def conclude(self, status: int | None, output: str) -> Run:
         """`status` is None if the command was stopped."""
+        self._read()
         processes = sorted(self._processes.values(), key=lambda process: process.name)
         failure = self._failure(status, output)
         if failure:
@@ -63,7 +66,7 @@ class Records:
         elif status is not None:
             ending = Ending.FINISHED
         else:
-            ending = Ending.STEPS if any(p.is_halted for p in processes) else Ending.TIMEOUT
+            ending = Ending.STEPS if self._has_enough else Ending.TIMEOUT
         steps = [step for process in processes for step in process.steps or process.by_hand]
         has_optimizer = any(process.steps for process in processes)
         return Run(

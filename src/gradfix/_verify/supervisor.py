@@ -17,6 +17,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -24,6 +25,9 @@ from pathlib import Path
 _PR_SET_CHILD_SUBREAPER = 36
 _TAIL = 8192
 _INTERVAL = 0.05
+_TRACKER = b"from multiprocessing.resource_tracker import main"
+_GRACE = 2.0
+_PATIENCE = 60.0  # for a process stuck in the kernel, which dies when it comes out
 
 
 def main(folder: str) -> None:
@@ -77,15 +81,23 @@ def _end_all(group: int) -> None:
     """SIGKILL, since a program that is asked to stop may save its half-trained model."""
     for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT):
         signal.signal(number, signal.SIG_IGN)
-    victims = _descendants()
-    with suppress(OSError):
-        os.killpg(group, signal.SIGKILL)
-    while sum(map(_kill, victims)):
+    # Python's resource tracker removes the semaphores of the others once they are dead, and ends.
+    deadline = time.monotonic() + _GRACE
+    while True:
+        spared = _TRACKER if time.monotonic() < deadline else None
+        left = [
+            pid
+            for pid, command in _descendants().items()
+            if (spared and spared in command) or _kill(pid)
+        ]
         with suppress(ChildProcessError):
-            os.wait()
             while os.waitpid(-1, os.WNOHANG)[0]:
                 pass
-        victims = _descendants()
+        if not left or time.monotonic() > deadline + _PATIENCE:
+            break
+        time.sleep(_INTERVAL / 5)
+    with suppress(OSError):
+        os.killpg(group, signal.SIGKILL)
 
 
 def _kill(pid: int) -> bool:
@@ -96,28 +108,35 @@ def _kill(pid: int) -> bool:
     return True
 
 
-def _descendants() -> list[int]:
-    children: dict[int, list[int]] = {}
-    for pid, parent in _processes():
-        children.setdefault(parent, []).append(pid)
+def _descendants() -> dict[int, bytes]:
+    """Each with its command line."""
+    children: dict[int, list[tuple[int, bytes]]] = {}
+    for pid, parent, command in _processes():
+        children.setdefault(parent, []).append((pid, command))
     found = children.pop(os.getpid(), [])
-    for pid in found:
+    for pid, _ in found:
         found.extend(children.pop(pid, ()))
-    return found
+    return dict(found)
 
 
-def _processes() -> Iterator[tuple[int, int]]:
+def _processes() -> Iterator[tuple[int, int, bytes]]:
     if sys.platform == "linux":
         for folder in Path("/proc").iterdir():
             if folder.name.isdecimal():
                 with suppress(OSError, IndexError):
                     fields = (folder / "stat").read_bytes().rpartition(b")")[2].split()
-                    yield int(folder.name), int(fields[1])
+                    yield int(folder.name), int(fields[1]), (folder / "cmdline").read_bytes()
     else:
-        command = ["/bin/ps", "-A", "-o", "pid=", "-o", "ppid="]
-        for line in subprocess.run(command, capture_output=True).stdout.splitlines():
-            pid, parent = map(int, line.split())
-            yield pid, parent
+        yield from _listed_by_ps()
+
+
+def _listed_by_ps() -> Iterator[tuple[int, int, bytes]]:
+    command = ["/bin/ps", "-A", "-ww", "-o", "pid=", "-o", "ppid=", "-o", "args="]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as ps:
+        lines = ps.communicate()[0].splitlines()
+    for pid, parent, *words in map(bytes.split, lines):
+        if int(pid) != ps.pid:
+            yield int(pid), int(parent), b" ".join(words)
 
 
 if __name__ == "__main__":

@@ -39,11 +39,9 @@ class Leaves:
     def settle(self) -> list[dict[str, object]]:
         """The gradients last noted, each with whether its tensor has been written since."""
         settled, pending, self._pending = [], self._pending, []
-        for reference, value, entry in pending:
-            leaf = reference()
-            if leaf is None or id(leaf) not in self._owned:
-                updated = leaf is not None and self._digester.checksum(leaf) != value
-                settled.append({**entry, "updated": updated})
+        for leaf, value, entry in pending:
+            if id(leaf) not in self._owned:
+                settled.append({**entry, "updated": self._digester.checksum(leaf) != value})
         return settled
 
     def _meet(self, leaf: Any) -> None:
@@ -59,7 +57,9 @@ class Leaves:
                     "name": self._names[id(leaf)],
                     "digest": self._digester.digest(gradient),
                 }
-                self._pending.append((weakref.ref(leaf), self._digester.checksum(leaf), entry))
+                # Held, so that its update is seen even if the program then drops it.
+                held = leaf if leaf.is_leaf else leaf.detach()
+                self._pending.append((held, self._digester.checksum(leaf), entry))
 
 
 def _leaves_under(roots: Iterable[Any]) -> Iterator[Any]:
