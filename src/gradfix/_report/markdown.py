@@ -17,14 +17,30 @@ _ROOM_FOR_NOTICE = 200
 _JOINER = "\N{WORD JOINER}"  # unseen, but no pattern of a forge or a CI runner matches across it
 _MARKUP = re.compile(r"[\\`*_\[\]<>&~|$#{}]")
 # Forges look for mentions, references, links and emoji after Markdown's escapes are gone.
-_SIGIL = re.compile(r"[@#!~%$&:](?=\S)|\bwww(?=\.)|\bGH(?=-\d)", re.IGNORECASE)
+_SIGIL = re.compile(r"[@#!~%$&:](?=\S)|www(?=\.)|GH(?=-\d)", re.IGNORECASE)
 # These count even in code: GitLab reads the raw text, and a squash copies it into a commit.
 _CLOSING = re.compile(
-    r"\b(?=(?:clos|fix|resolv|implement|reopen)\w{0,3}:?\s*(?:issues?\s+)?"
-    r"(?:[\w./-]*[#!]\d|https?://|\w+-\d))\w",
+    r"(?=(?:clos|fix|resolv|implement|reopen)\w{0,3}:?\s*(?:issues?\s+)?"
+    r"(?:[\w./-]*[#!]\d|https?://|GH-\d|(?-i:[A-Z][A-Z0-9_]+)-\d))\w",
     re.IGNORECASE,
 )
 _RUNNER_COMMAND = re.compile(r"^\s*:(?=:)|#(?=#\w*\[)")
+
+_WHY_IT_WORKS = {
+    "GF101": "The backward pass now stops at the cut, and leaves the other network's graph alone.",
+    "GF102": "No trip of the loop goes back through a graph that an earlier trip has used up.",
+    "GF103": "The loss now rests on an intact graph, built from the current weights.",
+    "GF104": "With no later pass to serve, the graph's memory can be freed at once.",
+    "GF105": "Calling a module runs the same `forward`, together with its hooks.",
+    "GF201": "The weights no longer change between a forward pass and its backward pass.",
+    "GF202": "The next iteration no longer reaches into the graph of the one before.",
+    "GF203": "The graph now lasts until the last backward pass that needs it.",
+    "GF204": "The backward pass now finds the saved tensor as the forward pass left it.",
+    "GF205": "Naming a method does nothing; calling it does.",
+    "GF301": "The step now applies only the gradients of the loss that is meant for it.",
+    "GF302": "The term's gradients now reach the weights that the step updates.",
+    "GF303": "Only the value is kept, so each iteration's graph can be freed.",
+}
 
 _visible = Style()
 
@@ -109,6 +125,8 @@ def _explanation(number: int, finding: Finding, fix: Fix) -> str:
     if finding.raises:
         lines += [f"**PyTorch raises:** {_prose(finding.raises)}", ""]
     lines += [f"**The repair:** {_prose(fix.description)}", ""]
+    if why := _WHY_IT_WORKS.get(finding.code):
+        lines += [f"**Why it works:** {why}", ""]
     return "\n".join([*lines, f"**Effect on training:** {_prose(fix.effect)}"])
 
 
