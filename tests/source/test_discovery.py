@@ -25,6 +25,11 @@ def test_finds_scripts_and_notebooks_outside_environments(tmp_path):
     assert found(tmp_path) == ["a.ipynb", "b.py", "env/cartpole.py"]
 
 
+def test_an_ending_may_be_in_capitals(tmp_path):
+    make(tmp_path, "GAN.IPYNB", "TRAIN.PY")
+    assert found(tmp_path) == ["GAN.IPYNB", "TRAIN.PY"]
+
+
 def test_what_is_named_is_taken(tmp_path):
     make(tmp_path, ".git/HEAD", "run", "out/deep/x.py", "v/pyvenv.cfg", "v/site-packages/p/m.py")
     (tmp_path / ".gitignore").write_text("out/\nrun\n")

@@ -131,5 +131,6 @@ def _is_folder(entry: os.DirEntry[str]) -> bool:
 
 
 def _is_wanted(entry: os.DirEntry[str], is_folder: bool, ignores: Ignores) -> bool:
-    wanted = entry.name not in _SKIPPED_FOLDERS if is_folder else entry.name.endswith(_ENDINGS)
+    name = entry.name
+    wanted = name not in _SKIPPED_FOLDERS if is_folder else name.lower().endswith(_ENDINGS)
     return wanted and not ignores.cover(entry.path, is_folder=is_folder)
