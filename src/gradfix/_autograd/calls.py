@@ -44,7 +44,9 @@ def call(state: State, term: Term) -> Tensor | None:
     if name.startswith("torch.nn.init."):
         return None
     if name.endswith("parametrize.cached"):
-        state.unseen_sharing = "forward passes inside `parametrize.cached` share their weights' graph"
+        state.unseen_sharing = (
+            "forward passes inside `parametrize.cached` share their weights' graph"
+        )
     if spellings.is_inert(name) or name in ("builtins.print", "builtins.open"):
         return Tensor(state.tensors.shape_of(term, ""), is_inert=True)
     if not name.startswith("torch."):
@@ -76,7 +78,9 @@ def operation(state: State, term: Term, name: str, inputs: list[Input]) -> Tenso
         is_tensor = not is_number and any(tensor.is_tensor for _, _, tensor in inputs)
         shape = tensors.shape_of(term, key)
         if key in ("fulllike", "zeroslike"):  # as `fill_` and `zero_` would leave it
-            shape = hash(("fill" if key == "fulllike" else "zero", *map(tensors.shape, term.args[1:])))
+            shape = hash(
+                ("fill" if key == "fulllike" else "zero", *map(tensors.shape, term.args[1:]))
+            )
         return Tensor(shape, is_tensor=is_tensor, is_inert=is_number)
     if key in operations.SIZE_ONLY and term.kind is Kind.METHOD:
         inputs = tensors.inputs([term.receiver])

@@ -20,7 +20,7 @@ _SETTINGS = words("opt opts args arg cfg config conf hparams hp hps options flag
 _NUMBERS = words(
     "lambda lambd lamb lam lmbda weight alpha beta gamma eps epsilon coef coeff factor rate lr tau "
     "temperature size num n dim step steps epoch ratio margin w index idx i device scale clip decay "
-    "category shape batchsize"
+    "category shape batchsize gp"
 )
 _DATA = words(
     "real label labels target targets batch data loader dataloader dataset trainloader image images "

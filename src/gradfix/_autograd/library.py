@@ -87,7 +87,13 @@ class Torch:
         elif name in spellings.WRAPPERS or spellings.reparametrization(name):
             module = first or call.kwargs.get("module") or call.kwargs.get("model")
             if module is not None:
-                m.emit(Kind.MARK, call.node, spellings.reparametrization(name) or "wrapped", module, [Const(name)])
+                m.emit(
+                    Kind.MARK,
+                    call.node,
+                    spellings.reparametrization(name) or "wrapped",
+                    module,
+                    [Const(name)],
+                )
             return module
         if first is None:
             return None
@@ -161,7 +167,9 @@ class Torch:
                 return frame.result
             return m.call_method(option, name, call)
 
-        return m.each(classes.without_none(m, receiver) if isinstance(receiver, Choice) else receiver, run)
+        return m.each(
+            classes.without_none(m, receiver) if isinstance(receiver, Choice) else receiver, run
+        )
 
     def _forward(self, m: Machine, instance: Instance, call: Call) -> Value:
         forward = partial(m.call_method, instance, "forward", call)
@@ -325,7 +333,11 @@ def _is_tensor(term: Term, depth: int = 8) -> bool:
         inputs = (term.receiver, *term.args) if term.name != "format" else ()
         return any(isinstance(value, Term) and _is_tensor(value, depth - 1) for value in inputs)
     receiver = term.receiver
-    if term.kind is Kind.ITEM and isinstance(receiver, Term) and isinstance(receiver.receiver, Term):
+    if (
+        term.kind is Kind.ITEM
+        and isinstance(receiver, Term)
+        and isinstance(receiver.receiver, Term)
+    ):
         return bool(modules.layer_name(receiver.receiver)) or _is_tensor(receiver, depth - 1)
     if term.kind is Kind.MARK and term.name == "output":
         return _is_tensor(term.args[1], depth - 1) if isinstance(term.args[1], Term) else False

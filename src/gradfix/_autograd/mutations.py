@@ -169,7 +169,8 @@ def special_method(state: State, term: Term) -> Tensor | None:
 def mark(state: State, term: Term) -> Tensor | None:
     tensors = state.tensors
     state.fuses_outputs |= term.name == "checkpoint" or (
-        term.name == "wrapped" and getattr(term.args[0], "value", "") in ("torch.compile", "torch.jit.script")
+        term.name == "wrapped"
+        and getattr(term.args[0], "value", "") in ("torch.compile", "torch.jit.script")
     )
     if term.name == "copy":
         return _copy(state, term)

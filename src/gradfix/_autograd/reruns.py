@@ -30,22 +30,32 @@ def needs_full_walk(state: State, plan: Plan) -> bool:
     weights = {w for part in plan.parts.values() for g, w, _ in _layers(state, part) if g == TRUE}
     plausible = state.guards.plausible
     trainable = {weight for weight in weights if plausible(weight.enabled)}
-    owners = {(frozenset(o for o in w.owners if plausible(o.weights[w])), w.is_watched) for w in trainable}
+    owners = {
+        (frozenset(o for o in w.owners if plausible(o.weights[w])), w.is_watched) for w in trainable
+    }
     outside = state.tensors.inputs(term for part in plan.parts.values() for term in part.outside)
-    is_split = any(b.inputs and b.inputs & weights and weights - b.inputs for b in state.gradients.backwards)
-    return len(owners) > 1 or is_split or any(plausible(e.guard) for e in state.tensors.edges(outside))
+    is_split = any(
+        b.inputs and b.inputs & weights and weights - b.inputs for b in state.gradients.backwards
+    )
+    return (
+        len(owners) > 1 or is_split or any(plausible(e.guard) for e in state.tensors.edges(outside))
+    )
 
 
 def rerun(state: State, term: Term) -> None:
     plan = state.shortcuts.by_term[term]
     made: dict[int, list[tuple[int, Node]]] = {}
-    for users in sorted({*plan.parts, *(1 << i for i in range(len(plan.outputs)))}, key=int.bit_count, reverse=True):
+    for users in sorted(
+        {*plan.parts, *(1 << i for i in range(len(plan.outputs)))}, key=int.bit_count, reverse=True
+    ):
         shared = [s for other, sources in made.items() if other & users == users for s in sources]
         made[users] = _run_part(state, term, plan.parts.get(users) or Part(), shared)
     state.reruns[term] = made
     if not term.mode:
         state.cuts[term] = TRUE
-        state.unrecorded[term] = {w for part in plan.parts.values() for _, w, _ in _layers(state, part)}
+        state.unrecorded[term] = {
+            w for part in plan.parts.values() for _, w, _ in _layers(state, part)
+        }
 
 
 def _layers(state: State, part: Part) -> list[tuple[int, Weight, str]]:
@@ -68,7 +78,9 @@ def _run_part(
     tensors, layers = state.tensors, _layers(state, part)
     inputs = tensors.inputs([*(term.args[slot] for slot in sorted(part.slots)), *part.outside])
     inputs += [(TRUE, term, Tensor(0, shared))] if shared else []
-    sources = tensors.link(term, inputs, [entry[:2] for entry in layers], TRUE if part.saves else FALSE)
+    sources = tensors.link(
+        term, inputs, [entry[:2] for entry in layers], TRUE if part.saves else FALSE
+    )
     for _, node in sources:
         needs = tensors.any_needs_grad(inputs)
         node.saved = [
@@ -95,7 +107,11 @@ def output(state: State, term: Term) -> Tensor:
         is_distribution=like.is_distribution,
     )
     callee = template.receiver
-    last = template.name or (isinstance(callee, Term) and modules.layer_name(callee)) or dotted_name(callee)
+    last = (
+        template.name
+        or (isinstance(callee, Term) and modules.layer_name(callee))
+        or dotted_name(callee)
+    )
     if operations.effect_of(last) is Effect.SAVES_OUTPUT:
         for _, node in result.sources:
             node.saved = [*node.saved, (TRUE, result.writes)]

@@ -27,7 +27,15 @@ from gradfix._interp.values import (
 )
 
 _TERMS_WORTH_A_PLAN = 6
-_COMPUTING = (Kind.CALL, Kind.METHOD, Kind.OPERATOR, Kind.UPDATE, Kind.ITEM, Kind.ATTRIBUTE, Kind.ELEMENT)
+_COMPUTING = (
+    Kind.CALL,
+    Kind.METHOD,
+    Kind.OPERATOR,
+    Kind.UPDATE,
+    Kind.ITEM,
+    Kind.ATTRIBUTE,
+    Kind.ELEMENT,
+)
 _NEUTRAL = (Kind.IMPORT, Kind.FREE, Kind.UNKNOWN)
 _NO_GRAPH = (Effect.DETACH, Effect.COPY, Effect.FRESH, Effect.NUMBER)
 
@@ -79,7 +87,9 @@ class Shortcuts:
                 parts = self._condensed(terms, slots, outputs)
                 if parts is not None:
                     older = [entry for entry in dependencies if entry[2].time <= start]
-                    plan = Plan(instance, parts, outputs, m.snapshot(result, call.node), older, hooks)
+                    plan = Plan(
+                        instance, parts, outputs, m.snapshot(result, call.node), older, hooks
+                    )
                     self._plans[key, bool(mode)] = plan
                     given = [Seq.of(*slots), Seq.of(*outputs)]
                     self.by_term[m.emit(Kind.MARK, call.node, "ran", instance.shadow, given)] = plan
@@ -88,7 +98,10 @@ class Shortcuts:
     def _repeat(self, m: Machine, plan: Plan, call: Call, slots: list[Value]) -> Value:
         whole = m.emit(Kind.MARK, call.node, "rerun", plan.owner.shadow, slots)
         self.by_term[whole] = plan
-        outputs = (m.emit(Kind.MARK, call.node, "output", whole, [Const(i), like]) for i, like in enumerate(plan.outputs))
+        outputs = (
+            m.emit(Kind.MARK, call.node, "output", whole, [Const(i), like])
+            for i, like in enumerate(plan.outputs)
+        )
         return _filled(plan.result, outputs, m.time)
 
     def _only_computes(self, term: Term, live: int, mode: int) -> bool:
@@ -102,7 +115,9 @@ class Shortcuts:
         if name.endswith("_") and term.kind is not Kind.OPERATOR:
             return False
         is_conditional_cut = term.guard != live and operations.effect_of(name) in _NO_GRAPH[:2]
-        is_special = name in _SPECIAL or name.startswith("register_") or conventions.may_freeze(name)
+        is_special = (
+            name in _SPECIAL or name.startswith("register_") or conventions.may_freeze(name)
+        )
         return not is_special and not is_conditional_cut
 
     def _condensed(
@@ -119,7 +134,10 @@ class Shortcuts:
         deep: set[Term] = set()
         inputs = {term: list(self._inputs(term)) for term in terms}
         for term in terms:
-            if any(inner in deep or _layer_of(inner) or inner.name == "output" for inner in inputs[term]):
+            if any(
+                inner in deep or _layer_of(inner) or inner.name == "output"
+                for inner in inputs[term]
+            ):
                 deep.add(term)
         parts: dict[int, Part] = {}
         for term in reversed(terms):
@@ -131,9 +149,15 @@ class Shortcuts:
                     return None
                 part.layers.append((layer, term in deep))
             for inner_part in self.by_term[term].parts.values() if term.name == "rerun" else ():
-                part.layers += [(inner, is_deep or term in deep) for inner, is_deep in inner_part.layers]
+                part.layers += [
+                    (inner, is_deep or term in deep) for inner, is_deep in inner_part.layers
+                ]
                 part.outside += inner_part.outside
-            part.saves |= operations.effect_of(_name(term)) not in (Effect.VIEW, Effect.PLAIN, *_NO_GRAPH)
+            part.saves |= operations.effect_of(_name(term)) not in (
+                Effect.VIEW,
+                Effect.PLAIN,
+                *_NO_GRAPH,
+            )
             for inner in inputs[term]:
                 if inner in slot_of:
                     part.slots.add(slot_of[inner])
@@ -161,7 +185,9 @@ class Shortcuts:
                 yield from terms_in(value)
 
 
-_SPECIAL = spellings.words("grad parameters step zero_grad retain_grad checkpoint apply set_grad_enabled")
+_SPECIAL = spellings.words(
+    "grad parameters step zero_grad retain_grad checkpoint apply set_grad_enabled"
+)
 
 
 def _name(term: Term) -> str:

@@ -75,7 +75,11 @@ class Tensors:
 
     def shape_of(self, term: Term, name: str) -> int:
         keywords = (value for key, value in term.kwargs.items() if key != "inplace")
-        given = (*term.args, *keywords) if term.receiver is None else (term.receiver, *term.args, *keywords)
+        given = (
+            (*term.args, *keywords)
+            if term.receiver is None
+            else (term.receiver, *term.args, *keywords)
+        )
         return hash((name, *map(self.shape, given)))
 
     def needs_grad(self, tensor: Tensor) -> int:

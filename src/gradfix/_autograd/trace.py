@@ -91,7 +91,9 @@ class Trace:
         """The first failure of each backward call in the source, for each kind of cause."""
         by_backward: dict[Backward, Failure] = {}
         for fault in self.faults:
-            if not self.machine.blind_spot and not self.is_assumed(fault.cause.term, fault.backward.term):
+            if not self.machine.blind_spot and not self.is_assumed(
+                fault.cause.term, fault.backward.term
+            ):
                 failure = by_backward.setdefault(fault.backward, Failure(fault.backward, []))
                 failure.faults.append(fault)
         found, seen = [], set()

@@ -58,7 +58,9 @@ def function_key(draft: Draft, path: Path, node: ast.AST | None) -> FunctionKey:
     return path, draft.original_line(path, node.lineno, node.col_offset)
 
 
-def analyse(draft: Draft, entry: Entry, watched: frozenset[str], like: Analysis | None = None) -> Analysis:
+def analyse(
+    draft: Draft, entry: Entry, watched: frozenset[str], like: Analysis | None = None
+) -> Analysis:
     """`like` is the analysis with which this one will be compared."""
     in_full = like.followed_in_full if like else frozenset()
     try:

@@ -76,7 +76,11 @@ def truth(m: Machine, value: Value) -> int:
             if isinstance(value, Seq)
             else [binding.guard for cell in value.cells.values() for binding in bindings_of(cell)]
         )
-        filled = FALSE if value.is_exact else unknown_condition(m, "true", m.identity(value))
+        filled = (
+            FALSE
+            if value.is_exact
+            else unknown_condition(m, "true", m.identity(value), expected=False)
+        )
         for guard in guards:
             filled = m.guards.either(filled, guard)
         return filled
@@ -292,7 +296,12 @@ def _contains(m: Machine, container: Value, item: Value) -> int:
         subject = m.identity(container.stop if isinstance(container, Range) else container)
         return unknown_condition(m, "in", m.identity(item), subject)
     holds = FALSE
-    if not container.is_exact:
+    if any(isinstance(member, Term | Choice) for _, member in members) and len(members) > 2:
+        # Comparing unknowns pair by pair would tell nothing, at great cost.
+        same = [entry for entry in members if m.identity(entry[1]) == m.identity(item)]
+        holds = unknown_condition(m, "in", m.identity(item), container, len(members))
+        members = same
+    elif not container.is_exact:
         holds = unknown_condition(m, "in", m.identity(item), m.identity(container))
     for guard, member in members:
         for inner_guard, inner in options_of(member):

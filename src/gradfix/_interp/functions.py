@@ -96,7 +96,7 @@ def call_function(m: Machine, function: Function, call: Call) -> Value:
 def _is_over_budget(m: Machine, function: Function) -> bool:
     if m.frame.depth > budgets.CALL_DEPTH:
         return True
-    if m.deadline is not None and m.time > m.deadline and function.name not in m.watched:
+    if m.is_overdue and function.name not in m.watched:
         return True
     node = function.node
     repeats = sum(1 for f in m.frame.stack() if f.function is not None and f.function.node is node)
@@ -133,7 +133,7 @@ def _run(
     if function.name in m.watched:
         m.deadline = None
     elif m.deadline is None and consume is None:
-        m.deadline = m.time + budgets.STEPS_PER_SIDE_CALL
+        m.deadline = m.effort + budgets.STEPS_PER_SIDE_CALL
     _bind_parameters(m, function, call)
     inner_modes = [m.library.mode_inside(m, context) for context in function.contexts]
     m.mode = next((inner for inner in inner_modes if inner is not None), mode)

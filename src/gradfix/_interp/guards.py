@@ -29,6 +29,10 @@ class Guards:
         self._passing.append(passing)
         return self._node(len(self._expected) - 1, FALSE, TRUE)
 
+    @property
+    def effort(self) -> int:
+        return len(self._conjunctions)
+
     def renew_budget(self) -> None:
         self._limit = len(self._conjunctions) + budgets.GUARD_STEPS
 
@@ -98,12 +102,13 @@ class Guards:
             raise budgets.BudgetError("its conditions are too entangled")
         first, left_low, left_high = self._split(left)
         second, right_low, right_high = self._split(right)
-        if first < second:
+        # The oldest variable decides first, as in the program; the reverse order blows up.
+        if second < first:
             left_low = left_high = left
-        elif second < first:
+        elif first < second:
             right_low = right_high = right
         low, high = self.both(left_low, right_low), self.both(left_high, right_high)
-        return self._node(max(first, second), low, high)
+        return self._node(min(first, second), low, high)
 
     def _node(self, variable: int, low: int, high: int) -> int:
         if low == high:

@@ -289,7 +289,11 @@ class Machine(ABC):
 
     def _blurred(self, options: list[Option]) -> list[Option]:
         """A counter that has grown under many conditions is just some number."""
-        numbers = [o for o in options if isinstance(o[1], Count) or type(getattr(o[1], "value", None)) is int]
+        numbers = [
+            o
+            for o in options
+            if isinstance(o[1], Count) or type(getattr(o[1], "value", None)) is int
+        ]
         counts = [value for _, value in numbers if isinstance(value, Count)]
         guard = FALSE
         for part, _ in numbers:
@@ -335,6 +339,14 @@ class Machine(ABC):
     @property
     def lateness(self) -> int:
         return self.trip.lateness if self.trip else 0
+
+    @property
+    def effort(self) -> int:
+        return self.time + self.guards.effort // budgets.GUARD_STEPS_PER_STEP
+
+    @property
+    def is_overdue(self) -> bool:
+        return self.deadline is not None and self.effort > self.deadline
 
     @property
     def is_watching(self) -> bool:

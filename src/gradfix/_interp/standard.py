@@ -223,7 +223,9 @@ def _extreme(m: Machine, call: Call) -> Value | None:
         return None
     _apply_key(m, items, call)
     numbers = [value.value for _, value in items.entries if isinstance(value, Const)]
-    if len(numbers) == len(items.entries) or not all(isinstance(v, Term | Instance) for _, v in items.entries):
+    if len(numbers) == len(items.entries) or not all(
+        isinstance(v, Term | Instance) for _, v in items.entries
+    ):
         return m.unknown(call.node, items)
     return containers.get_item(m, items, m.unknown(call.node), call.node)
 

@@ -12,7 +12,7 @@ _STEPS_OF_A_LIGHT_TRIP = 40
 def planned_trips(m: Machine, loop: Loop) -> int:
     """Asked after each trip. Fewer trips inside generic trips keep nested loops affordable."""
     first, latest = loop.trips[0], loop.trips[-1]
-    if first.lateness >= 2:
+    if first.lateness >= 2 or m.is_overdue:
         return 1
     if not loop.is_busy:
         # A list of batches must be long enough for the loop that trains on it.

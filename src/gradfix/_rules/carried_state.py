@@ -45,7 +45,9 @@ def _report(diagnosis: Diagnosis, carry: Carry) -> Report:
     nodes = diagnosis.outdated & carry.old
     candidates = [
         Candidate(
-            f"Start {names} afresh after each update" if is_reset else f"Detach {names} after each update",
+            f"Start {names} afresh after each update"
+            if is_reset
+            else f"Detach {names} after each update",
             edits,
             Promise.NO_FAULT,
             diagnosis.risk,

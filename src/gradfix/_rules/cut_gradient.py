@@ -47,7 +47,9 @@ def check(trace: Trace) -> Iterator[Report]:
                 (span_of(backward.term), "this backward pass cannot get past it"),
             ],
             raises=stories.NO_GRAD if raises else None,
-            candidates=[Candidate("Remove the cut", edits, Promise.NO_FAULT, risk)] if edits else [],
+            candidates=[Candidate("Remove the cut", edits, Promise.NO_FAULT, risk)]
+            if edits
+            else [],
             advice="Keep this value attached to its graph.",
             backwards=[backward],
         )

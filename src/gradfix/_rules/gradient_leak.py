@@ -34,7 +34,11 @@ def check(trace: Trace) -> Iterator[Report]:
     seen: set[object] = set()
     for backward in trace.backwards:
         for step, flow in _strays(trace, backward).items():
-            site = site_of(step.term) if step.optimizer else step.term.by.outer and step.term.by.outer.node
+            site = (
+                site_of(step.term)
+                if step.optimizer
+                else step.term.by.outer and step.term.by.outer.node
+            )
             own = trace.backwards_for(step)
             if site not in seen and own and (problem := _problem(trace, flow, own)):
                 seen.add(site)

@@ -43,7 +43,12 @@ def _report(diagnosis: Diagnosis, faults: list[Fault]) -> Report:
     sites = {(node.term.node, node.term.by.node) for node in faults[0].nodes}
     nodes = {n for fault in faults for n in fault.nodes if (n.term.node, n.term.by.node) in sites}
     writes = {f.cause.term.node: f.cause for f in faults if not nodes.isdisjoint(f.nodes)}
-    updates = {w.term for node in nodes for _, weight in (*node.layers, *node.weights) for w in weight.writes}
+    updates = {
+        w.term
+        for node in nodes
+        for _, weight in (*node.layers, *node.weights)
+        for w in weight.writes
+    }
     options = [
         list(remedies(write.term, backward, changes_weights=write.term in updates))
         for write in writes.values()

@@ -53,7 +53,10 @@ def _reason_to_keep(trace: Trace, backward: Backward) -> str | None:
         return "a forward hook may keep a part of this graph"
     if trace.state.unseen_sharing:
         return trace.state.unseen_sharing
-    is_followed = any(b.term.trip is backward.term.trip and b.term.time > backward.term.time for b in trace.backwards)
+    is_followed = any(
+        b.term.trip is backward.term.trip and b.term.time > backward.term.time
+        for b in trace.backwards
+    )
     if trace.state.fuses_outputs and is_followed:
         return "the outputs of a compiled or checkpointed call share one node"
     saving = {node: guard for node, guard in backward.reach.items() if node.saves}

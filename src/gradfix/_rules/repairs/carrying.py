@@ -48,7 +48,9 @@ class Carry:
         found: dict[object, Binding] = {}
         for execution in st.during(self.trace, self.trip.start, self.backward.term.time):
             for _, binding in execution.reads:
-                if binding.time < self.trip.start and not entering.isdisjoint(terms_in(binding.value)):
+                if binding.time < self.trip.start and not entering.isdisjoint(
+                    terms_in(binding.value)
+                ):
                     found.setdefault((binding.owner, st.label_of(binding)), binding)
         held = [binding.value for binding in found.values()]
         return [binding for binding in found.values() if binding.owner not in held]
@@ -60,7 +62,9 @@ class Carry:
             yield Severance(tuple(forgotten), self.names, is_reset=False)
         for anchor in self._anchors():
             spelled = [_spelling(binding, anchor.frame) for binding in self.carriers]
-            edits = [self._edit(b, name, anchor) for b, name in zip(self.carriers, spelled, strict=True)]
+            edits = [
+                self._edit(b, name, anchor) for b, name in zip(self.carriers, spelled, strict=True)
+            ]
             if None not in edits:
                 made = tuple(edit for edit in edits if edit is not None)
                 yield Severance(made, self.names, any(isinstance(edit, Insert) for edit in made))
@@ -97,7 +101,9 @@ class Carry:
                 stepped = [e for step in later for e in step.nesting() if e.node in block]
                 yield max((level, *stepped), key=lambda execution: execution.start)
             block = st.block_of(nesting[-1])
-            rest = [e for e in st.during(self.trace, caller.start, self.trip.end) if e.node in block]
+            rest = [
+                e for e in st.during(self.trace, caller.start, self.trip.end) if e.node in block
+            ]
             if rest and not isinstance(rest[-1].node, ast.Return):
                 yield rest[-1]
 
@@ -107,7 +113,9 @@ class Carry:
         if (initial := self._initial_sum(binding)) is not None:
             return Insert(st.span_at(anchor), "after", f"{name} = {initial}")
         nesting = ports.nesting_of(self.trace, _without_constants(binding.value))
-        return None if nesting is None else DetachVariable(st.span_at(anchor), "after", name, nesting)
+        return (
+            None if nesting is None else DetachVariable(st.span_at(anchor), "after", name, nesting)
+        )
 
     def _initial_sum(self, binding: Binding) -> str | None:
         """How a running total, or a list of losses, began."""
@@ -121,7 +129,9 @@ class Carry:
             and isinstance(value.op, ast.Add | ast.Sub)
             and label in (ast.unparse(value.left), ast.unparse(value.right))
         )
-        if not is_sum or not set(terms_in(binding.value)) & set(self.trace.loss_terms(self.backward)):
+        if not is_sum or not set(terms_in(binding.value)) & set(
+            self.trace.loss_terms(self.backward)
+        ):
             return None
         for earlier in reversed(st.during(self.trace, 0, self.loop.trips[0].start)):
             for write in earlier.writes:
@@ -195,5 +205,6 @@ def is_updated_in_this_loop(trace: Trace, diagnosis: Diagnosis) -> bool:
     """Whether a step ever spoils this backward, so that keeping the graph would not help."""
     site = diagnosis.backward.term.node
     return diagnosis.follows_step or any(
-        fault.backward.term.node is site and getattr(fault.cause, "step", None) for fault in trace.faults
+        fault.backward.term.node is site and getattr(fault.cause, "step", None)
+        for fault in trace.faults
     )

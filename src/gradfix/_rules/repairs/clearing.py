@@ -32,12 +32,16 @@ def clears_for(trace: Trace, step: Step, own: Backward) -> Iterator[tuple[Insert
 
 def _by_hand(trace: Trace, step: Step) -> Iterator[tuple[Insert, ...]]:
     block = st.block_of(step.term.by)
-    reads = [s.term for s in trace.steps if s.optimizer is None and s.updates and s.term.by.node in block]
+    reads = [
+        s.term for s in trace.steps if s.optimizer is None and s.updates and s.term.by.node in block
+    ]
     last = max(reads, key=lambda term: term.node.lineno).by
     names = dict.fromkeys(
         term.frame.file.text_of(term.node)
         for term in reads
-        if term.kind is Kind.ATTRIBUTE and isinstance(term.node, ast.expr) and syntax.is_path(term.node)
+        if term.kind is Kind.ATTRIBUTE
+        and isinstance(term.node, ast.expr)
+        and syntax.is_path(term.node)
     )
     if names:
         yield tuple(Insert(st.span_at(last), "after", f"{name}.zero_()") for name in names)

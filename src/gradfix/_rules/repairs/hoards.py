@@ -32,9 +32,15 @@ def hoards(trace: Trace) -> Iterator[Hoard]:
                 seen.add(key)
                 yield hoard
     for items, call, statement in trace.machine.appended:
-        trips = [t for t in (statement.trip.stack() if statement.trip else ()) if t.start > items.born]
+        trips = [
+            t for t in (statement.trip.stack() if statement.trip else ()) if t.start > items.born
+        ]
         value = call.args[0]
-        if statement.node in seen or not any(trip.number for trip in trips) or len(call.operands) != 2:
+        if (
+            statement.node in seen
+            or not any(trip.number for trip in trips)
+            or len(call.operands) != 2
+        ):
             continue
         is_training = any(trips[-1].spans(backward.term.time) for backward in trace.backwards)
         if isinstance(value, Term) and _is_spent(trace, value, statement, is_training=is_training):
@@ -65,11 +71,16 @@ def _total(trace: Trace, node: Node) -> Hoard | None:
         if edge.node.term.node is node.term.node or not trace.is_plausible(edge.guard):
             continue
         listed = ports.uses(consumer, edge.through)
-        port = next((p for p in listed if all(_is_one_tensor(trace, x) for x in ports.passages(trace, p))), None)
+        port = next(
+            (p for p in listed if all(_is_one_tensor(trace, x) for x in ports.passages(trace, p))),
+            None,
+        )
         if port is None or not _is_spent(trace, edge.through, node.term.by, is_training=True):
             return None
         edits[Detach(port.span)] = port.frame.file.text_of(port.node)
-    return Hoard(st.span_at(node.term.by), next(iter(edits.values())), tuple(edits)) if edits else None
+    return (
+        Hoard(st.span_at(node.term.by), next(iter(edits.values())), tuple(edits)) if edits else None
+    )
 
 
 def _is_one_tensor(trace: Trace, port: ports.Port) -> bool:
@@ -92,7 +103,9 @@ def _is_spent(trace: Trace, value: Term, statement: Execution, *, is_training: b
         return False
     if last in trace.reached:
         trip = statement.trip
-        return is_training and trip is not None and any(trip.spans(b.term.time) for _, b in last.freed)
+        return (
+            is_training and trip is not None and any(trip.spans(b.term.time) for _, b in last.freed)
+        )
     is_closed = not trace.is_open and not any(node in trace.escapes for node in nodes)
     return is_closed and _is_loss(value)
 

@@ -61,13 +61,19 @@ def _is_tensor(trace: Trace, value: Value | None, method: str) -> bool:
 
 def _is_training_method(trace: Trace, term: Term) -> bool:
     if term.name == "backward":
-        return any(trace.is_plausible(g) for t in terms_in(term.receiver) for g, _ in trace.tensor(t).sources)
+        return any(
+            trace.is_plausible(g)
+            for t in terms_in(term.receiver)
+            for g, _ in trace.tensor(t).sources
+        )
     if term.name not in ("zero_grad", "step"):
         return False
     is_optimizer = conventions.is_optimizer(conventions.name_of(term.receiver))
     if is_optimizer or trace.state.optimizers(term.receiver, TRUE):
         return True
-    is_network = is_module(term.receiver) or bool(trace.state.tensors.network_weights(term.receiver))
+    is_network = is_module(term.receiver) or bool(
+        trace.state.tensors.network_weights(term.receiver)
+    )
     return term.name == "zero_grad" and is_network
 
 
@@ -79,6 +85,9 @@ def _outcome(trace: Trace, user: Term, method: Term) -> Outcome | None:
         return Outcome.SHOWS_METHOD
     if user.kind in (Kind.OPERATOR, Kind.UPDATE):
         return Outcome.RAISES
-    is_network = any(o in trace.state.roles.modules or o in trace.state.roles.networks for o in roles.origins(user.receiver))
+    is_network = any(
+        o in trace.state.roles.modules or o in trace.state.roles.networks
+        for o in roles.origins(user.receiver)
+    )
     takes_tensor = callee.startswith("torch.nn.functional") or callee == "builtins.float"
     return Outcome.RAISES if user.kind is Kind.CALL and (is_network or takes_tensor) else None

@@ -12,9 +12,7 @@ from gradfix._interp.values import Kind, Term, dotted_name, terms_in
 from gradfix._rules.repairs import statements as st
 
 
-def drawn_for(
-    trace: Trace, forward: Sequence[Execution], loop: Loop
-) -> list[Execution]:
+def drawn_for(trace: Trace, forward: Sequence[Execution], loop: Loop) -> list[Execution]:
     """The statements beside the loop that draw noise for these and for nothing else."""
     block, found = st.block_of(loop.by), list(forward)
     if not all(statement.node in block for statement in forward):

@@ -81,7 +81,8 @@ def _out_of_place(file: SourceFile, call: ast.Call, receiver: str) -> str:
     method = syntax.last_name(call.func)
     given = [*map(file.text_of, call.args), *map(ast.unparse, call.keywords)]
     has_torch = any(
-        isinstance(statement, ast.Import) and any(a.name == "torch" and not a.asname for a in statement.names)
+        isinstance(statement, ast.Import)
+        and any(a.name == "torch" and not a.asname for a in statement.names)
         for statement in file.tree.body
     )
     if has_torch and method in ("fill_", "zero_"):

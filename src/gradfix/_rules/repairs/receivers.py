@@ -74,9 +74,9 @@ def _is_running(mark: Term, receiver: Value) -> bool:
     """Whether the call is made from within the receiver's own call, forward or hooks."""
     for frame in mark.frame.stack():
         name = frame.function.name if frame.function else ""
-        if getattr(frame.callee, "origin", frame.callee) is getattr(receiver, "origin", receiver) or (
-            name in ("forward", *_CALL_OPERATORS) and receiver_of(frame) is receiver
-        ):
+        if getattr(frame.callee, "origin", frame.callee) is getattr(
+            receiver, "origin", receiver
+        ) or (name in ("forward", *_CALL_OPERATORS) and receiver_of(frame) is receiver):
             return True
     return False
 
@@ -142,7 +142,8 @@ def _judge_instance(mark: Term, instance: Instance) -> str | None:
 
 def _assigns(cls: Class, name: str) -> bool:
     return any(
-        (a.node is not None and name in syntax.definitions(a.node)) or (a.scope and name in a.scope.cells)
+        (a.node is not None and name in syntax.definitions(a.node))
+        or (a.scope and name in a.scope.cells)
         for a in cls.ancestors
     )
 

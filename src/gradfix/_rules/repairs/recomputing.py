@@ -112,7 +112,9 @@ class Recomputer:
             if anchor.frame is frame or anchor.frame.file is not frame.file:
                 continue
             is_sibling = receiver_of(frame) is receiver_of(anchor.frame) is not None
-            is_inner = anchor.frame.scope.parent is frame.scope and not _is_read_above(makers, anchor)
+            is_inner = anchor.frame.scope.parent is frame.scope and not _is_read_above(
+                makers, anchor
+            )
             if (is_sibling or is_inner) and anchor.start > self.moment:
                 chosen = makers
                 if self.into is not None:
@@ -299,8 +301,12 @@ def _is_read_above(makers: Sequence[Execution], anchor: Execution) -> bool:
     """An assignment makes a name local to the whole function, so that earlier reads would fail."""
     names = {st.label_of(binding) for maker in makers for binding in maker.writes}
     body = getattr(st.scope_node(anchor.frame), "body", None)
-    return not isinstance(body, list) or anchor.node not in body or any(
-        names & syntax.loaded_names(statement) for statement in body[: body.index(anchor.node)]
+    return (
+        not isinstance(body, list)
+        or anchor.node not in body
+        or any(
+            names & syntax.loaded_names(statement) for statement in body[: body.index(anchor.node)]
+        )
     )
 
 

@@ -86,7 +86,12 @@ def _is_penalty(trace: Trace, query: Backward, later: Backward) -> bool:
     while waiting:
         term = waiting.pop()
         is_cut = operations.effect_of(term.name) in (Effect.DETACH, Effect.COPY, Effect.FRESH)
-        if term.time >= query.term.time and term not in seen and term not in networks and not is_cut:
+        if (
+            term.time >= query.term.time
+            and term not in seen
+            and term not in networks
+            and not is_cut
+        ):
             seen.add(term)
             waiting += inputs_of(term)
     return query.term in seen

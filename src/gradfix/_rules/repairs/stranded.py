@@ -80,9 +80,21 @@ class _Search:
     def _leads_to_cut(self, term: Term, depth: int) -> bool:
         trace = self.trace
         effect = operations.effect_of(_name(term))
-        if term.kind not in (Kind.CALL, Kind.METHOD, Kind.OPERATOR, Kind.UPDATE, Kind.ITEM, Kind.ATTRIBUTE, Kind.MARK):
+        if term.kind not in (
+            Kind.CALL,
+            Kind.METHOD,
+            Kind.OPERATOR,
+            Kind.UPDATE,
+            Kind.ITEM,
+            Kind.ATTRIBUTE,
+            Kind.MARK,
+        ):
             return False
-        if effect in (Effect.FRESH, Effect.NUMBER) or trace.tensor(term).is_inert or _name(term) == "numpy":
+        if (
+            effect in (Effect.FRESH, Effect.NUMBER)
+            or trace.tensor(term).is_inert
+            or _name(term) == "numpy"
+        ):
             return False
         if term.mode and term not in trace.state.cuts and self._is_live(term):
             return False
@@ -97,10 +109,19 @@ class _Search:
         inputs = list(reattaching.inputs_of(term))
         if term.kind is Kind.ITEM:
             inputs = list(terms_in(term.receiver))
-        is_criterion = len(term.args) > 1 and term.kind is Kind.CALL and not any(n.layers for n in trace.nodes_in(term))
+        is_criterion = (
+            len(term.args) > 1
+            and term.kind is Kind.CALL
+            and not any(n.layers for n in trace.nodes_in(term))
+        )
         follows = (self.follow(inner, depth - 1) for inner in inputs)
         leads = any(follows) if is_criterion else any(list(follows))
-        if leads and (effect in (Effect.DETACH, Effect.COPY) or trace.tensor(term).is_number and term.kind is Kind.CALL or not term.mode):
+        if leads and (
+            effect in (Effect.DETACH, Effect.COPY)
+            or trace.tensor(term).is_number
+            and term.kind is Kind.CALL
+            or not term.mode
+        ):
             self.found.wraps.append(term)
         return leads or term in self.found.cuts
 
@@ -123,8 +144,14 @@ class _Search:
     def _is_deliberate(self, cut: Term) -> bool:
         trace, value = self.trace, reattaching.cut_value(cut)
         around = {e.node for caller in self.backward.term.by.stack() for e in caller.nesting()}
-        conditions = [e for e in cut.by.nesting() if isinstance(e.node, ast.If) and e.node not in around]
-        if conditions or trace.is_plausible(self.backward.guard, cut.guard ^ 1) and cut.trip is self.backward.term.trip:
+        conditions = [
+            e for e in cut.by.nesting() if isinstance(e.node, ast.If) and e.node not in around
+        ]
+        if (
+            conditions
+            or trace.is_plausible(self.backward.guard, cut.guard ^ 1)
+            and cut.trip is self.backward.term.trip
+        ):
             return True
         is_live = any(node in self.backward.reach for node in trace.nodes_in(value))
         is_difference = any(term.name == "sub" for term in terms_in(value))
@@ -169,4 +196,8 @@ def _out_of_no_grad(terms: list[Term]) -> list[Edit] | None:
 
 def _is_in_block(execution: Execution) -> bool:
     outer = execution.outer.node if execution.outer else None
-    return isinstance(outer, ast.With) and len(outer.items) == 1 and "no_grad" in ast.unparse(outer.items[0])
+    return (
+        isinstance(outer, ast.With)
+        and len(outer.items) == 1
+        and "no_grad" in ast.unparse(outer.items[0])
+    )
