@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+from collections.abc import Iterable, Iterator
 
 from gradfix._autograd import conventions, operations, roles, spellings
 from gradfix._autograd.graph import Edge, Node, Tensor
@@ -10,7 +11,7 @@ from gradfix._autograd.operations import Effect
 from gradfix._autograd.state import State
 from gradfix._autograd.tensors import Input
 from gradfix._interp.guards import TRUE
-from gradfix._interp.values import Choice, Const, Count, Kind, Seq, Term
+from gradfix._interp.values import Choice, Const, Count, Instance, Kind, Seq, Term, Value
 
 _PARAMETER_NAMES = spellings.words("weight bias weight_orig weight_g weight_v in_proj_weight")
 
@@ -35,7 +36,8 @@ def unseen(state: State, term: Term) -> Tensor:
     elif origin not in state.identities:
         tensor = state.identities[origin] = Tensor(hash(term.name))
         tensor.is_inert = conventions.is_settings(term.name)
-        if _may_bring_graph(term.name):
+        is_object = origin in state.roles.networks or origin in state.roles.optimizers
+        if _may_bring_graph(term.name) and not is_object:
             tensor.sources = state.tensors.foreign(term)
         state.tensors.escape(term, state.tensors.inputs(term.args))
     return state.identities[origin]
@@ -44,16 +46,26 @@ def unseen(state: State, term: Term) -> Tensor:
 def uncertain(state: State, term: Term) -> Tensor:
     """One of several values, or something made from them: links that may or may not exist."""
     tensors = state.tensors
-    inputs = tensors.inputs(term.args, state.ownership.doubt("picked", term))
+    inputs = tensors.inputs(term.args, state.guards.doubt)
     result = Tensor(tensors.shape_of(term, term.name), weights=tensors.weights_in(inputs))
     result.sources = [(edge.guard, edge.node) for edge in tensors.edges(inputs)]
     if term.name:  # an instance of one of the project's classes
         result.shape = state.numbered(hash(term.name))
     if term.kind is Kind.PICK:
-        tensors.escape(term, inputs)
-        if not inputs:
-            result.sources = tensors.foreign(term)
+        objects = [v for v in _flattened(term.args) if isinstance(v, Instance)]
+        tensors.escape(term, tensors.inputs(c.value for o in objects for c in o.cells.values()))
+        if objects or not inputs:
+            result.sources = [*result.sources, *tensors.foreign(term)]
     return result
+
+
+def _flattened(values: Iterable[Value]) -> Iterator[Value]:
+    for value in values:
+        if isinstance(value, Seq | Choice):
+            options = value.entries if isinstance(value, Seq) else value.options
+            yield from _flattened(inner for _, inner in options)
+        else:
+            yield value
 
 
 def _is_unfollowed(state: State, inputs: list[Input]) -> bool:
@@ -112,7 +124,7 @@ def _gradient(state: State, term: Term, inputs: list[Input]) -> Tensor:
         edge.node.is_watched = True
     if not weights and _is_unfollowed(state, inputs) and not _is_cleared_at_once(term):
         # It may be any network's parameter.
-        doubt = state.ownership.doubt("reads", term.node)
+        doubt = state.guards.doubt
         weights = [(doubt, weight) for weight in state.ownership.weights.values()]
     if not _is_cleared_at_once(term):
         state.gradients.read(term, term.guard, weights)
@@ -174,7 +186,7 @@ def item(state: State, term: Term) -> Tensor:
         )
     if inputs and all(tensor.weights and not tensor.is_tensor for _, _, tensor in inputs):
         every = TRUE if term.kind is Kind.ELEMENT and term.name != "next" else None
-        guard = every or state.ownership.doubt("picked", term)
+        guard = every or state.guards.doubt
         weights = [(state.guards.both(guard, g), w) for g, w in tensors.weights_in(inputs)]
         return Tensor(tensors.shape(term.receiver), weights=weights, is_tensor=True)
     if isinstance(term.receiver, Seq) or term.name == "*":
@@ -217,7 +229,7 @@ def _own_output(state: State, term: Term, call: Term) -> Tensor | None:
     if not whole.is_opaque or whole.term is not call:
         return None
     if term.origin not in state.identities:
-        shared = Edge(state.ownership.doubt("shared", call), whole, call)
+        shared = Edge(state.guards.doubt, whole, call)
         order = len(state.tensors.nodes)
         node = Node(call, order, [*whole.parents, shared], whole.weights, whole.saves, whole.saved)
         node.layers = whole.layers

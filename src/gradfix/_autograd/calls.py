@@ -223,7 +223,7 @@ def _layer(state: State, term: Term, layer: Term, name: str, inputs: list[Input]
 
 
 def _doubted(state: State, term: Term, tensor: Tensor) -> list[tuple[int, Node]]:
-    doubt = state.ownership.doubt("uncut", term.node)
+    doubt = state.guards.doubt
     return [(state.guards.both(guard, doubt), node) for guard, node in tensor.sources]
 
 
@@ -238,8 +238,10 @@ def _unknown(state: State, term: Term, name: str, inputs: list[Input], weights: 
     training.hand_over(state, term, name, [*networks, *tensors.weights_in(inputs)])
     if conventions.only_reports(name) and not networks:
         weights = ()
-    inputs = [entry for entry in inputs if entry[1].origin not in state.roles.networks]
-    sources = tensors.link(term, inputs, [*weights, *networks], state.ownership.doubt("saves"))
+    # Tensors come first and settings last, so an excerpt's unbound name at the end is a setting.
+    last = [*term.args[2:], *term.kwargs.values()]
+    inputs = [e for e in inputs if e[1].kind is not Kind.FREE or e[1] not in last or e[2].is_tensor]
+    sources = tensors.link(term, inputs, [*weights, *networks], state.guards.doubt)
     result = Tensor(tensors.shape_of(term, term.name), sources)
     for _, node in sources:
         node.may_keep = not conventions.only_reports(name)
@@ -253,7 +255,7 @@ def skipped(state: State, term: Term) -> Tensor:
     tensors, inputs = state.tensors, _arguments(state, term)
     tensors.escape(term, inputs)
     weights = tensors.network_weights(term.receiver)
-    unsure = state.ownership.doubt("skipped")
+    unsure = TRUE if weights else state.guards.doubt  # a network is sure to use its input
     inputs = [(state.guards.both(guard, unsure), through, t) for guard, through, t in inputs]
     training.hand_over(state, term, term.name, tensors.weights_in(inputs))
     sources = tensors.link(
@@ -261,4 +263,5 @@ def skipped(state: State, term: Term) -> Tensor:
     )
     for _, node in sources:
         node.is_foreign = True
+        node.saved = [(guard, weight.writes) for guard, weight in weights]
     return Tensor(tensors.shape_of(term, term.name), sources or tensors.foreign(term))

@@ -20,7 +20,7 @@ _SETTINGS = words("opt opts args arg cfg config conf hparams hp hps options flag
 _NUMBERS = words(
     "lambda lambd lamb lam lmbda weight alpha beta gamma eps epsilon coef coeff factor rate lr tau "
     "temperature size num n dim step steps epoch ratio margin w index idx i device scale clip decay "
-    "category shape batchsize gp"
+    "category shape batchsize"
 )
 _DATA = words(
     "real label labels target targets batch data loader dataloader dataset trainloader image images "
@@ -57,7 +57,9 @@ def name_of(value: Value | None) -> str:
 
 
 def _mentions(name: str, vocabulary: frozenset[str]) -> bool:
-    return not vocabulary.isdisjoint(tokens(name))
+    parts = tokens(name)
+    singular = (part[:-1] for part in parts if len(part) > 3 and part.endswith("s"))
+    return not vocabulary.isdisjoint((*parts, *singular))
 
 
 def is_network(name: str) -> bool:

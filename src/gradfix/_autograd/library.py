@@ -8,9 +8,9 @@ from functools import partial
 
 from gradfix._autograd import conventions, frameworks, modules, operations, spellings
 from gradfix._autograd.shortcuts import Shortcuts
-from gradfix._interp.functions import object_frame
 from gradfix._interp import classes, loops
 from gradfix._interp.conditions import truth
+from gradfix._interp.functions import object_frame
 from gradfix._interp.guards import TRUE
 from gradfix._interp.machine import Machine
 from gradfix._interp.records import Call
@@ -19,10 +19,10 @@ from gradfix._interp.values import (
     Bound,
     Choice,
     Const,
-    Native,
     Function,
     Instance,
     Kind,
+    Native,
     Seq,
     Table,
     Term,
@@ -95,6 +95,8 @@ class Torch:
                     [Const(name)],
                 )
             return module
+        if name in spellings.CONSTANT_CALLS:
+            return m.identify(m.emit_call(Kind.CALL, "", callee, call), name)
         if first is None:
             return None
         if name == "torch.is_tensor":

@@ -51,7 +51,7 @@ _TABLE = {
     "isnan isinf isfinite zeros ones empty full rand randn randint randperm arange linspace eye "
     "zeroslike oneslike emptylike fulllike randlike randnlike randintlike newzeros newones "
     "newempty newfull new fromnumpy onehot multinomial longtensor inttensor bytetensor booltensor "
-    "and or xor invert unique",
+    "and or xor invert unique compare",
     Effect.NUMBER: "size dim ndimension numel nelement len format istensor allclose equal "
     "iscontiguous getdevice manualseed isgradenabled",
 }

@@ -14,24 +14,19 @@ class Ownership:
         self._guards = guards
         self.roles = known
         self.weights = {term: Weight(term, is_network=True) for term in known.networks}
+        self.supposed: dict[Term, Weight] = {}
         self.optimizers = {term: Optimizer(term) for term in known.optimizers}
         self._parts: dict[Term, list[Weight]] = {}
         for term, weight in self.weights.items():
             for ancestor in roles.ancestors_of(term):
                 self._parts.setdefault(ancestor, []).append(weight)
-        self._doubts: dict[object, int] = {}
         self._guess_owners()
 
-    def doubt(self, *about: object) -> int:
-        """A guard that is not expected to hold, but might."""
-        if about not in self._doubts:
-            self._doubts[about] = self._guards.variable(expected=False)
-        return self._doubts[about]
-
     def add_network(self, term: Term) -> Weight:
-        if term not in self.weights:
-            self.weights[term] = Weight(term, is_network=True, enabled=self.doubt("trains", term))
-        return self.weights[term]
+        """The weights that an unknown object would have, were it a network."""
+        if term not in self.supposed:
+            self.supposed[term] = Weight(term, is_network=True, enabled=self._guards.doubt)
+        return self.supposed[term]
 
     def within(self, term: Term) -> Weights:
         """All the weights of a network, or of an object that holds networks."""
@@ -43,14 +38,14 @@ class Ownership:
         for ancestor in roles.ancestors_of(term):
             if ancestor in self.weights:  # a run of the whole may use this part
                 found.append(
-                    (TRUE if is_everything else self.doubt("part", term), self.weights[ancestor])
+                    (TRUE if is_everything else self._guards.doubt, self.weights[ancestor])
                 )
         return found
 
     def run_by(self, term: Term) -> Weights:
         """The weights that a call of this network uses."""
         own = self.weights[term]
-        parts = [(self.doubt("part", part.term), part) for part in self._parts.get(term, ())]
+        parts = [(self._guards.doubt, part) for part in self._parts.get(term, ())]
         return [(TRUE, own), *parts]
 
     def give(self, optimizer: Optimizer, weights: Weights) -> None:
@@ -91,17 +86,16 @@ class Ownership:
             has_partner = bool(optimizer.weights)
             for term, weight in self.weights.items():
                 if not has_partner or not weight.owners or term not in paired:
-                    self.give(optimizer, [(self.doubt("owns", optimizer), weight)])
+                    self.give(optimizer, [(self._guards.doubt, weight)])
         for term, weight in self.weights.items():
             lineage = (term, *roles.ancestors_of(term))
             is_made_in_sight = modules.layer_name(term) or any(
                 spellings.is_pretrained_factory(dotted_name(part.receiver)) for part in lineage
             )
             if not is_made_in_sight and paired.isdisjoint(lineage):
-                weight.enabled = self.doubt("trains", term)  # until an optimizer is given it
+                weight.enabled = self._guards.doubt  # until an optimizer is given it
 
     def trust(self, weight: Weight) -> None:
         """An optimizer holds it, so it is not frozen out of sight."""
-        doubt = self._doubts.get(("trains", weight.term))
-        if weight.enabled == doubt:
+        if weight.enabled == self._guards.doubt:
             weight.enabled = TRUE

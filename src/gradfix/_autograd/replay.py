@@ -25,7 +25,9 @@ def _operator(state: State, term: Term) -> Tensor:
     inputs = state.tensors.inputs(term.args)
     effect = operations.effect_of(term.name) or Effect.UNSURE
     if effect in (Effect.NUMBER, Effect.FRESH) or term.name in ("mod", "floordiv"):
-        return Tensor(state.tensors.shape_of(term, term.name), is_inert=effect is Effect.NUMBER)
+        is_mask = effect is Effect.FRESH and any(tensor.is_tensor for _, _, tensor in inputs)
+        shape = state.tensors.shape_of(term, term.name)
+        return Tensor(shape, is_tensor=is_mask, is_inert=effect is Effect.NUMBER)
     result = state.tensors.operate(term, term.name, effect, inputs)
     result.is_inert = all(tensor.is_inert for _, _, tensor in inputs)
     result.is_number = all(tensor.is_number or tensor.is_inert for _, _, tensor in inputs)

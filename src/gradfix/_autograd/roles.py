@@ -8,6 +8,7 @@ from gradfix._autograd import conventions, modules, operations, spellings
 from gradfix._interp.values import Instance, Kind, Term, Value, dotted_name, options_of, terms_in
 
 _PARTS = (Kind.ATTRIBUTE, Kind.ITEM, Kind.ELEMENT, Kind.PICK)
+_MADE_UNSEEN = (Kind.CALL, Kind.METHOD, Kind.SKIPPED, Kind.FOREIGN)
 _UNSEEN = (Kind.FREE, Kind.FOREIGN)
 
 
@@ -48,6 +49,7 @@ class Roles:
         self.networks: dict[Term, None] = {}  # these, and what is called and named like one
         self.optimizers: dict[Term, None] = {}
         self.called: set[Term] = set()
+        self._registered: set[Term] = set()  # held by a module whose parameters are asked for
         self.used: dict[Term, set[str]] = {}
         for term in log:
             if term.kind is Kind.METHOD:
@@ -91,7 +93,9 @@ class Roles:
             self.used.setdefault(term, set()).add("<given parameters>")
 
     def _note_mark(self, term: Term) -> None:
-        if term.name == "copy":
+        if term.name == "whole":
+            self._registered.update(part.origin for part in terms_in(term.args[0]))
+        elif term.name == "copy":
             original = next(origins(term.args[0]))
             if original in self.networks or "parameters" in self.used.get(original, ()):
                 self._add_module(term)
@@ -145,9 +149,11 @@ class Roles:
             return
         if modules.layer_name(term):
             self._judge(term, set())
-        elif any(ancestor in self.networks for ancestor in ancestors_of(term)):
-            self.networks[term] = None
-        elif term.kind is not Kind.IMPORT and conventions.is_network(conventions.name_of(term)):
+            return
+        is_part = any(ancestor in self.networks for ancestor in ancestors_of(term))
+        is_child = term in self._registered and term.kind in _MADE_UNSEEN
+        is_child &= not dotted_name(term.receiver).startswith(("torch", "builtins", "functools"))
+        if is_part or is_child or conventions.is_network(conventions.name_of(term)):
             self.networks[term] = None
 
 

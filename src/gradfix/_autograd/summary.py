@@ -119,7 +119,7 @@ def _weight_names(trace: Trace, sites: Sites) -> dict[Weight, Hashable]:
     names: dict[Weight, Hashable] = {}
     counts: Counter[Hashable] = Counter()
     state = trace.state
-    for weight in (*state.ownership.weights.values(), *state.tensors.leaves):
+    for weight in (*state.ownership.weights.values(), *state.ownership.supposed.values(), *state.tensors.leaves):
         term = weight.term
         name: Hashable = sites.of(term)
         if roles.parent_of(term) is not None or roles.is_unseen(term):

@@ -141,7 +141,7 @@ class Tensors:
         if effect in (Effect.VIEW, Effect.PLAIN):
             saves = FALSE
         elif effect is Effect.UNSURE:
-            saves = self.ownership.doubt("saves")
+            saves = self.guards.doubt
         result.sources = self.link(term, inputs, saves=saves)
         if result.sources and saves == TRUE:
             result.sources[0][1].saved = self._saved(effect, inputs, result)
@@ -171,7 +171,7 @@ class Tensors:
 
     def foreign(self, term: Term) -> list[tuple[int, Node]]:
         """The sources of a value that may bring a graph from out of sight."""
-        doubt = self.ownership.doubt("foreign")
+        doubt = self.guards.doubt
         node = Node(term, len(self.nodes), (), saves=TRUE, is_foreign=True)
         self.nodes.append(node)
         return [(doubt, node)]
@@ -202,7 +202,7 @@ class Tensors:
         if term.kind is Kind.ELEMENT and term.name == "*":
             return self.network_weights(term.receiver, guard)
         if term.kind is Kind.PICK:
-            unsure = self.guards.both(guard, self.ownership.doubt("picked", term))
+            unsure = self.guards.both(guard, self.guards.doubt)
             return self.network_weights(Seq.of(*term.args), unsure)
         return [(self.guards.both(guard, g), weight) for g, weight in self.ownership.within(term)]
 

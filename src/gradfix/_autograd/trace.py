@@ -15,7 +15,7 @@ from gradfix._autograd.state import State
 from gradfix._interp import entries
 from gradfix._interp.functions import receiver_of
 from gradfix._interp.records import Frame
-from gradfix._interp.values import Kind, Term, Value, terms_in
+from gradfix._interp.values import Instance, Kind, Term, Value, terms_in
 from gradfix._source.span import Span
 
 
@@ -240,16 +240,18 @@ class Trace:
     def call_of(self, node: Node, seen_from: Term) -> tuple[Span, str]:
         """The outermost call of a network that made this node, and what the source calls it."""
         term = node.term
-        file, expression = term.frame.file, term.node
+        file, expression, network = term.frame.file, term.node, term.receiver
         for frame in term.frame.stack():
             if frame.spans(seen_from.time) or frame.parent is None or frame.call is None:
                 break
             if is_network_frame(frame):
-                file, expression = frame.parent.file, frame.call.node
+                file, expression, network = frame.parent.file, frame.call.node, frame.callee
         callee = expression.func if isinstance(expression, ast.Call) else expression
         if isinstance(callee, ast.Attribute) and callee.attr == "forward":
             callee = callee.value
         name = file.text_of(callee)
+        if name == "self" and isinstance(network, Instance):
+            name = network.cls.name
         if term.kind is Kind.FREE and node.weights:
             name = conventions.name_of(node.weights[0][1].term)
         return Span.of(file.path, expression), name if len(name) < 50 else name[:47] + "..."

@@ -64,7 +64,7 @@ def replay(state: State, term: Term, name: str) -> Tensor | None:
 
 def _anything(state: State, term: Term) -> Weights:
     """A clear of something unknown is expected to clear every weight, but may clear none."""
-    likely = state.ownership.doubt("clears nothing", term.node) ^ 1
+    likely = state.guards.doubt ^ 1
     every = (*state.ownership.weights.values(), *state.tensors.leaves)
     return [(likely, weight) for weight in every]
 
@@ -85,7 +85,7 @@ def _fill(state: State, term: Term, optimizer: Optimizer) -> None:
     for weight, guard in held.items():
         # A test on each parameter picks some of a network's weights, not all or none of them.
         if guards.plausible(guards.without(guards.both(term.guard, weight.term.guard), guard)):
-            guard = guards.both(guard, state.ownership.doubt("filtered", optimizer))
+            guard = guards.both(guard, state.guards.doubt)
         state.ownership.give(optimizer, [(guard, weight)])
         state.ownership.trust(weight)
     optimizer.hides_writes = bool(state.truth(term.kwargs.get("fused")))
@@ -100,7 +100,7 @@ def _hold_unknown(state: State, optimizer: Optimizer, term: Term, tensor: Tensor
         leaf = state.tensors.new_leaf(term, TRUE if not tensor.is_tensor else FALSE)
         tensor.weights = [(TRUE, leaf)]
     if not tensor.is_tensor:
-        unsure = state.ownership.doubt("owns", optimizer)
+        unsure = state.guards.doubt
         optimizer.is_guessed = True
         state.ownership.give(optimizer, [(unsure, w) for w in state.ownership.weights.values()])
 
@@ -120,7 +120,7 @@ def hand_over(state: State, term: Term, name: str, weights: Weights) -> None:
     if not weights and conventions.may_clear(name):
         state.gradients.clear(term, term.guard, _anything(state, term), to_none=True)
     if weights and any(weight.pending for _, weight in weights):
-        unsure = state.ownership.doubt("uses", term.node)
+        unsure = state.guards.doubt
         state.gradients.read(term, state.guards.both(term.guard, unsure), weights)
         if not conventions.only_reports(name):
             clears = state.guards.without(term.guard, unsure)
@@ -171,7 +171,7 @@ def _backward(state: State, term: Term, member: str) -> Tensor | None:
     flag = term.argument(first + 1, "retain_graph") or term.kwargs.get("retain_variables")
     retains = creates if flag is None or getattr(flag, "value", 0) is None else state.truth(flag)
     if "**" in term.kwargs or (retains > TRUE and isinstance(flag, Term)):
-        retains = guards.either(retains, state.ownership.doubt("frees", term.node) ^ 1)
+        retains = guards.either(retains, state.guards.doubt ^ 1)
     backward = Backward(
         term, term.guard, tensors.edges(roots), [through for _, through, _ in roots],
         tensors.shape(loss), retains, is_query, bool(creates),

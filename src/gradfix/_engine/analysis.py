@@ -36,6 +36,10 @@ class Proposal:
     territory: frozenset[Hashable]  # fixes with none in common do not depend on each other
 
     @property
+    def broken(self) -> set[Site]:
+        return {node for _, node in self.may_mend}
+
+    @property
     def key(self) -> Key:
         at = self.report.at
         return self.rule.code, at.path, at.line, at.column
@@ -47,6 +51,7 @@ class Analysis:
     followed_in_full: frozenset[str] = frozenset()
     proposals: list[Proposal] = field(default_factory=list)
     held_back: dict[Key, tuple[Span, str]] = field(default_factory=dict)
+    vetoes: set[Key] = field(default_factory=set)
     visited: set[FunctionKey] = field(default_factory=set)
     unresolved: set[str] = field(default_factory=set)  # methods called on unknown objects
     skipped: list[tuple[Span, str]] = field(default_factory=list)  # calls shut by a budget
@@ -88,6 +93,8 @@ def _question(draft: Draft, entry: Entry, trace: Trace) -> Analysis:
             if isinstance(answer, HoldBack):
                 at = draft.original_span(answer.at)
                 analysis.held_back.setdefault((rule.code, *at[:3]), (at, answer.reason))
+                if answer.is_veto:
+                    analysis.vetoes.add((rule.code, *at[:3]))
             else:
                 analysis.proposals.append(_proposal(draft, trace, sites, rule, answer))
     return analysis

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import re
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -74,16 +74,16 @@ class _Outline:
         return isinstance(statement, syntax.FUNCTIONS)
 
     def matching(self, pattern: re.Pattern[str]) -> Iterator[tuple[ast.stmt, Unit]]:
-        line, position, last = 1, 0, -1
+        line, position, done = 1, 0, 0
         for match in pattern.finditer(self._text):
             line += self._text.count("\n", position, match.start())
             position = match.start()
-            index = bisect_right(self._starts, line) - 1
-            if index != last and index >= 0:
-                statement, unit = self._statements[index]
+            end = bisect_right(self._starts, line)
+            first = max(0, bisect_left(self._starts, line) - 1, done)
+            for statement, unit in self._statements[first:end]:
                 if unit is not None and line <= (statement.end_lineno or 0):
+                    done = end
                     yield statement, unit
-            last = index
 
 
 class EntryPoints:

@@ -64,7 +64,7 @@ class Planner:
 
     def _proposals(self) -> list[Proposal]:
         """One for each place, from the entry point that asks for the most care."""
-        vetoed = {key for analysis in self.analyses.values() for key in analysis.held_back}
+        vetoed = {key for analysis in self.analyses.values() for key in analysis.vetoes}
         merged: dict[Key, Proposal] = {}
         for analysis in self.analyses.values():
             for proposal in analysis.proposals:
@@ -79,7 +79,7 @@ class Planner:
     def _is_claimed(self, proposal: Proposal) -> bool:
         """Whether its failure already has a fix, which the user does not want made."""
         return any(
-            verdict.candidate is not None and verdict.proposal.may_mend & proposal.may_mend
+            verdict.candidate is not None and verdict.proposal.broken & proposal.broken
             for verdict in self._settled.values()
         )
 

@@ -1,7 +1,7 @@
 """Limits on one run. They count steps, never seconds, so every machine gives the same result."""
 
 STEPS = 120_000
-STEPS_PER_SIDE_CALL = 2_500  # a call that leads to nothing watched, such as a model's constructor
+STEPS_PER_SIDE_CALL = 8_000  # a call that leads to nothing watched, such as a model's constructor
 CALL_DEPTH = 40
 RECURSION = 2
 GUARD_STEPS = 200_000

@@ -61,6 +61,8 @@ def truth(m: Machine, value: Value) -> int:
     if isinstance(value, Choice):
         return _across(m, value, lambda inner: truth(m, inner))
     if isinstance(value, Term):
+        if (spelled := _spelled_out(m, value)) is not None:
+            return spelled
         if (known := m.library.truth(value)) is not None:
             return TRUE if known else FALSE
         if (periodic := _periodic(m, value, 0)) is not None:
@@ -85,6 +87,18 @@ def truth(m: Machine, value: Value) -> int:
             filled = m.guards.either(filled, guard)
         return filled
     return TRUE
+
+
+def _spelled_out(m: Machine, term: Term) -> int | None:
+    """The guard of a comparison that was kept as a value, or of such joined by `&` and `|`."""
+    if term.kind is not Kind.OPERATOR:
+        return None
+    if isinstance(term.node, ast.Compare):
+        return compare(m, term.node.ops[0], *term.args)
+    if term.name not in ("and_", "or_"):
+        return None
+    join = m.guards.both if term.name == "and_" else m.guards.either
+    return join(truth(m, term.args[0]), truth(m, term.args[1]))
 
 
 def compare(m: Machine, relation: ast.cmpop, left: Value, right: Value) -> int:

@@ -22,7 +22,9 @@ from gradfix._interp.values import (
     Seq,
     Stream,
     Table,
+    Term,
     Value,
+    options_of,
 )
 
 
@@ -51,6 +53,16 @@ def _comparison(m: Machine, node: ast.Compare) -> int:
         holds = m.guards.both(holds, conditions.compare(m, relation, left, right))
         left = right
     return holds
+
+
+def _comparison_value(m: Machine, node: ast.Compare) -> Value:
+    """On unknowns it may be a mask, so it becomes a condition only when something tests it."""
+    if len(node.ops) > 1:
+        return m.boolean(_comparison(m, node))
+    pair = [m.evaluate(node.left), m.evaluate(node.comparators[0])]
+    if not any(isinstance(option, Term) for value in pair for _, option in options_of(value)):
+        return m.boolean(conditions.compare(m, node.ops[0], *pair))
+    return m.emit(Kind.OPERATOR, node, "compare", args=[m.snapshot(value, node) for value in pair])
 
 
 def _boolean_operation(m: Machine, node: ast.BoolOp) -> Value:
@@ -216,7 +228,7 @@ EVALUATORS: dict[type[ast.expr], Callable[[Machine, Any], Value]] = {
     ast.BinOp: _binary,
     ast.UnaryOp: _unary,
     ast.BoolOp: _boolean_operation,
-    ast.Compare: lambda m, node: m.boolean(_comparison(m, node)),
+    ast.Compare: _comparison_value,
     ast.IfExp: _conditional,
     ast.Subscript: _subscript,
     ast.Slice: _slice,

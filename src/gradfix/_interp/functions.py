@@ -82,7 +82,7 @@ def _defaults(node: Definition) -> dict[str, ast.expr]:
 
 def call_function(m: Machine, function: Function, call: Call) -> Value:
     node = function.node
-    if function.style == "dispatched" or _is_over_budget(m, function):
+    if function.style == "dispatched" or node in m.too_long or _is_over_budget(m, function):
         return m.emit_call(Kind.SKIPPED, function.name, None, call)
     if isinstance(node, ast.Lambda) or not syntax.is_generator(node):
         return _run(m, function, call, None)
@@ -147,6 +147,8 @@ def _run(
     if any("cache" in (dotted_name(c) or dotted_name(getattr(c, "receiver", None)))
            for c in function.contexts):  # fmt: skip
         m.emit(Kind.ESCAPE, call.node, args=[result])
+    if saved[3] is None and m.is_overdue and function.name != "__init__":
+        m.too_long.add(function.node)
     frame.result, frame.end, m.frame = result, m.tick(), outer
     m.execution, m.exits, m.on_yield, m.deadline = saved
     return result

@@ -22,6 +22,8 @@ class Guards:
         self._expected: list[bool | None] = []
         self._passing: list[bool] = []
         self._limit = budgets.GUARD_STEPS
+        # Not expected, but possible. One variable serves every link that may or may not exist.
+        self.doubt = self.variable(expected=False)
 
     def variable(self, *, expected: bool | None = None, passing: bool = False) -> int:
         """A new unknown. A `passing` one holds for one trip of a loop, unlike a setting."""

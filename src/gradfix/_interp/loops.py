@@ -133,7 +133,8 @@ def _range_source(m: Machine, numbers: Range, node: Node) -> _Source:
             size = Const(count)
             index = syntax.last_name(getattr(node, "target", node))
             is_read = not index or index in syntax.loaded_names(node)
-            available = count if count <= _ALWAYS_UNROLLED and is_read else None
+            is_cheap = m.watched.isdisjoint(syntax.called_names(node))
+            available = count if count <= _ALWAYS_UNROLLED and (is_read or is_cheap) else None
         else:
             available = min(count, budgets.UNROLLED_TRIPS)
     if isinstance(node, ast.For) and available is None and start == 0 and step == 1:

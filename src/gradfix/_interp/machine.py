@@ -74,6 +74,7 @@ class Machine(ABC):
         self.side_effects: list[tuple[int, int]] = []  # when, and the birth of what was changed
         self.changes: list[tuple[int, int]] = []  # the same, with plain assignments too
         self.statements_run: set[ast.stmt] = set()
+        self.too_long: set[ast.AST] = set()  # functions that have spent their budget once
         self.last_novelty = 0  # when a statement last ran for the first time
         self.blind_spot: str | None = None  # something that the run could not follow at all
         self.appended: list[tuple[Seq, Call, Execution]] = []

@@ -30,7 +30,7 @@ _HOOK_RISK = "a hook that was skipped will now run, and may change the numbers"
 def check(trace: Trace) -> Iterator[Report | HoldBack]:
     for call in direct_calls(trace):
         if call.obstacle is not None:
-            yield HoldBack(call.at, call.obstacle)
+            yield HoldBack(call.at, call.obstacle, is_veto=not call.is_given_unseen)
             continue
         is_crash = call.hooked is Hooked.REBUILDS_WEIGHT and bool(trace.backwards)
         yield Report(

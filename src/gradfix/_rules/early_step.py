@@ -2,11 +2,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from gradfix._autograd.trace import Trace, span_of
+from gradfix._autograd.trace import Trace
 from gradfix._rules import stories
 from gradfix._rules.model import Candidate, Promise, Report, Stage, rule
 from gradfix._rules.repairs import postponing
-from gradfix._rules.repairs.diagnosis import Diagnosis, diagnoses
+from gradfix._rules.repairs.diagnosis import Diagnosis, diagnoses, failing_use
 from gradfix._rules.repairs.recomputing import Recomputer
 
 EXPLANATION = """
@@ -57,7 +57,7 @@ def _report(diagnosis: Diagnosis, candidates: list[Candidate]) -> Report:
     trace, backward, nodes = diagnosis.trace, diagnosis.backward, diagnosis.outdated
     name = stories.maker_of(trace, nodes, backward.term)[1]
     return Report(
-        at=span_of(backward.term),
+        at=failing_use(diagnosis),
         severity="error",
         message=f"`{name}` is stepped before this backward pass has gone through it",
         story=stories.story_of(trace, diagnosis.failure, nodes),

@@ -67,10 +67,11 @@ class Report:
 
 @dataclass(frozen=True)
 class HoldBack:
-    """A rule has a reason not to report here. It outweighs a report from another entry point."""
+    """A rule has a reason not to report here."""
 
     at: Span
     reason: str
+    is_veto: bool = True  # it outweighs a report from another entry point
 
 
 Check = Callable[["Trace"], Iterator[Report | HoldBack]]

@@ -49,7 +49,8 @@ def _reason_to_keep(trace: Trace, backward: Backward) -> str | None:
         return "beside `create_graph=True` it changes nothing"
     if trace.gap:
         return f"a part of the program was not analysed: {trace.gap}"
-    if trace.unseen_hook:
+    later_calls = {b.term.node for b in trace.backwards if b.term.time > backward.term.time}
+    if trace.unseen_hook and (trace.is_open or later_calls - {backward.term.node}):
         return "a forward hook may keep a part of this graph"
     if trace.state.unseen_sharing:
         return trace.state.unseen_sharing

@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from gradfix._autograd.graph import Node
 from gradfix._autograd.trace import Trace
@@ -8,7 +9,7 @@ from gradfix._rules import stories
 from gradfix._rules.model import Candidate, Promise, Report, Stage, rule
 from gradfix._rules.repairs import cuts
 from gradfix._rules.repairs.diagnosis import Diagnosis, diagnoses
-from gradfix._rules.repairs.recomputing import Recomputer
+from gradfix._rules.repairs.recomputing import Recomputation, Recomputer
 from gradfix._rules.repairs.renaming import renamings
 
 EXPLANATION = """
@@ -62,6 +63,13 @@ def _to_renew(diagnosis: Diagnosis) -> set[Node]:
     return diagnosis.needless if is_shared and not can_cut else set()
 
 
+def _plans(recomputer: Recomputer) -> Iterator[Recomputation]:
+    yield from recomputer.plans()
+    if recomputer.links:  # no detach may fit, but a new graph can be gone through
+        everything = recomputer.nodes | recomputer.diagnosis.needless
+        yield from replace(recomputer, nodes=everything, with_needless=True).plans()
+
+
 def _report(diagnosis: Diagnosis, nodes: set[Node], renames: list[Candidate]) -> Report:
     trace, backward = diagnosis.trace, diagnosis.backward
     told = nodes or diagnosis.failure.nodes
@@ -69,10 +77,10 @@ def _report(diagnosis: Diagnosis, nodes: set[Node], renames: list[Candidate]) ->
     recomputer = Recomputer(
         diagnosis, told, loop, () if diagnosis.outdated else diagnosis.lost_ways
     )
-    name = stories.maker_of(trace, recomputer.renewed or told, backward.term)[1]
+    name = stories.maker_of(trace, [n for n in recomputer.renewed if n.layers] or told, backward.term)[1]
     recomputes = [
         Candidate(f"Compute `{plan.what}` again", plan.edits, Promise.SAME_LOSSES, diagnosis.risk)
-        for plan in (recomputer.plans() if nodes else ())
+        for plan in (_plans(recomputer) if nodes else ())
     ]
     return Report(
         at=recomputer.use,

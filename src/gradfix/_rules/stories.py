@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable
 
-from gradfix._autograd.graph import Backward, Damage, Fault, Node, Write
+from gradfix._autograd.graph import Backward, Damage, Fault, Node, Weight
 from gradfix._autograd.trace import Failure, Trace, span_of
 from gradfix._interp.values import Term
 from gradfix._results import Flow
@@ -62,22 +62,37 @@ def story_of(trace: Trace, failure: Failure, nodes: Collection[Node]) -> Story:
 
 def flow_of(trace: Trace, backward: Backward, broken: Collection[Node], *, is_cut: bool) -> Flow:
     trained = trace.trained_by(backward)
-    names = {
-        node: trace.call_of(node, backward.term)[1]
-        for node in reversed(backward.reach)
-        if any(weight.term in trace.state.roles.networks for _, weight in node.layers)
-    }
-    spoiled = tuple(dict.fromkeys(name for node, name in names.items() if node in broken))
-    trains = (name for node, name in names.items() if any(w in trained for _, w in node.weights))
+    names = _network_names(trace, backward)
+    depths: dict[Node, int] = {}
+    order: dict[str, int] = {}
+    for node in reversed(backward.reach):
+        depths[node] = max((depths.get(edge.node, 0) for edge in node.parents), default=0) + 1
+        if node in names:
+            order[names[node]] = max(order.get(names[node], 0), depths[node])
+    networks = sorted(order, key=order.__getitem__)
+    spoiled = {name for node, name in names.items() if node in broken}
+    trains = {name for node, name in names.items() if any(w in trained for _, w in node.weights)}
     loss = backward.term.operands[0][0] if backward.term.operands else backward.term.node
     return Flow(
-        networks=tuple(dict.fromkeys(names.values())),
+        networks=tuple(networks),
         loss=backward.term.frame.file.text_of(loss)[:40],
-        trains=tuple(dict.fromkeys(trains)),
-        broken=spoiled,
-        cut_after=spoiled[-1] if is_cut and spoiled else None,
+        trains=tuple(name for name in networks if name in trains),
+        broken=tuple(name for name in networks if name in spoiled),
+        cut_after=next((name for name in reversed(networks) if is_cut and name in spoiled), None),
     )
 
 
-def is_step(fault: Fault) -> bool:
-    return isinstance(fault.cause, Write) and fault.cause.step is not None
+def _network_names(trace: Trace, backward: Backward) -> dict[Node, str]:
+    """One name for each network: that of the call which stands nearest to the backward."""
+    known = trace.state.roles.networks
+    runs = {
+        node: weight
+        for node in backward.reach
+        for weight in [weight for _, weight in node.layers if weight.term in known][:1]
+    }
+    names: dict[Weight, str] = {}
+    for node in sorted(runs, key=lambda node: node.term.frame.depth):
+        name = trace.call_of(node, backward.term)[1]
+        for _, weight in node.layers:
+            names.setdefault(weight, name)
+    return {node: names[weight] for node, weight in runs.items()}

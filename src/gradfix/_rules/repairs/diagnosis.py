@@ -6,11 +6,13 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from gradfix._autograd.graph import Backward, Node, Write
-from gradfix._autograd.trace import Failure, Trace
+from gradfix._autograd.trace import Failure, Trace, site_of, span_of
 from gradfix._interp.records import Loop
 from gradfix._interp.values import Term
 from gradfix._rules.repairs import cuts
+from gradfix._rules.repairs import statements as st
 from gradfix._rules.repairs.reattaching import detaches_within
+from gradfix._source.span import Span
 
 
 @dataclass
@@ -34,11 +36,13 @@ class Diagnosis:
 
     @cached_property
     def _otherwise_broken(self) -> set[Node]:
+        trains = self.trace.trained_by(self.backward)
+        useful = self.trace.useful_to(self.backward) if trains else self.backward.reach
         return {
             node
             for fault in self.failure.faults
-            if isinstance(fault.cause, Backward) or fault.cause.step is not None
             for node in fault.nodes
+            if isinstance(fault.cause, Backward) or fault.cause.step is not None or node not in useful
         }
 
     @cached_property
@@ -142,6 +146,18 @@ class Diagnosis:
         if guards.implies(guards.settings(self.backward.guard), guards.settings(raises)):
             return None
         return "it raises only under some settings; under the others, the fix changes the numbers"
+
+
+def failing_use(diagnosis: Diagnosis) -> Span:
+    """The backward call or, where a helper makes it for several losses, the call of the helper."""
+    term = diagnosis.backward.term
+    frame = st.common_frame([term.by, *(fault.cause.term.by for fault in diagnosis.failure.faults)])
+    caller = st.in_frame(term.by, frame) if frame else None
+    is_shared = any(
+        other.term.node is term.node and site_of(other.term) != site_of(term)
+        for other in diagnosis.trace.backwards
+    )
+    return st.span_at(caller) if caller and is_shared and caller is not term.by else span_of(term)
 
 
 def diagnoses(trace: Trace) -> list[Diagnosis]:

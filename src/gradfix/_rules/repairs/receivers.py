@@ -16,19 +16,21 @@ from gradfix._interp.entries import methods_of
 from gradfix._interp.functions import receiver_of
 from gradfix._interp.values import (
     Bound,
+    Choice,
     Class,
     Const,
     Function,
     Instance,
     Kind,
+    Seq,
     Term,
     Value,
-    options_of,
 )
 from gradfix._rules.repairs import statements as st
 from gradfix._source.span import Span
 
 _CALL_OPERATORS = ("__call__", "_call_impl", "_wrapped_call_impl")
+_UNKNOWN = "nothing shows that it is a torch module"
 _QUIET_CALLS = spellings.words("print append update setdefault add __setitem__ extend")
 
 
@@ -47,6 +49,7 @@ class DirectCall:
     is_proven: bool = True  # False: only its use suggests that it is a module
     hooked: Hooked = Hooked.NO
     hook_at: Span | None = None
+    is_given_unseen: bool = False  # a parameter, in a run that did not come through any caller
 
 
 def direct_calls(trace: Trace) -> Iterator[DirectCall]:
@@ -58,7 +61,7 @@ def direct_calls(trace: Trace) -> Iterator[DirectCall]:
         assert isinstance(call, ast.Call) and isinstance(call.func, ast.Attribute)
         whole = Span.of(file.path, call.func)
         at = whole._replace(line=whole.end_line, column=max(0, whole.end_column - len(".forward")))
-        for _, receiver in options_of(mark.receiver):
+        for receiver in _possibilities(mark.receiver):
             key = (call, getattr(receiver, "origin", receiver), _is_running(mark, receiver))
             if key not in seen and not (isinstance(receiver, Const) and receiver.value is None):
                 seen.add(key)
@@ -66,8 +69,22 @@ def direct_calls(trace: Trace) -> Iterator[DirectCall]:
                 hooked, hook_at = _hooks(trace, receiver)
                 name = file.text_of(call.func.value)
                 yield DirectCall(
-                    Span.of(file.path, call), at, name, obstacle, is_proven, hooked, hook_at
+                    Span.of(file.path, call), at, name, obstacle, is_proven, hooked, hook_at, _is_given_unseen(receiver, obstacle)
                 )
+
+
+def _possibilities(value: Value) -> Iterator[Value]:
+    if isinstance(value, Seq | Choice):
+        for _, inner in value.entries if isinstance(value, Seq) else value.options:
+            yield from _possibilities(inner)
+    elif isinstance(value, Term) and value.args and (value.kind is Kind.PICK or value.name == "copy"):
+        yield from _possibilities(Seq.of(*value.args))
+    else:
+        yield value
+
+
+def _is_given_unseen(receiver: Value, obstacle: str | None) -> bool:
+    return obstacle == _UNKNOWN and isinstance(receiver, Term) and roles.is_unseen(receiver.origin)
 
 
 def _is_running(mark: Term, receiver: Value) -> bool:
@@ -108,7 +125,7 @@ def _judge(trace: Trace, mark: Term, receiver: Value) -> tuple[str | None, bool]
             for o in w.owners
         )
         return None, is_paired or (term.kind is Kind.FREE and conventions.is_network(term.name))
-    return "nothing shows that it is a torch module", True
+    return _UNKNOWN, True
 
 
 def _is_layer_part(term: Term) -> bool:

@@ -36,6 +36,7 @@ class Recomputer:
     nodes: set[Node]
     into: Loop | None = None
     reattach: Sequence[Term] = ()
+    with_needless: bool = False  # also renew what the loss goes through for nothing
     renewed: set[Node] = field(init=False)
     links: list[cuts.Crossing] = field(init=False)
     users: list[Execution] = field(init=False)
@@ -47,9 +48,10 @@ class Recomputer:
         deadline = self.into.trips[0].start if self.into else self.moment
         tainted = cuts.downstream(backward, self.nodes)
         tainted = {node for node in tainted if trace.is_plausible(backward.reach.get(node, 0))}
-        kept = tainted if self.reattach else tainted & trace.useful_to(backward)
+        is_whole = self.with_needless or bool(self.reattach)
+        kept = tainted if is_whole else tainted & trace.useful_to(backward)
         self.renewed = {node for node in kept if node.term.time < deadline}
-        needless = () if self.reattach else self.diagnosis.needless
+        needless = () if is_whole else self.diagnosis.needless
         self.links = cuts.crossings(trace, backward, needless, by_anyone=False)
         late = sorted(kept - self.renewed, key=lambda node: node.order)
         self.users = [n.term.by for n in late if any(e.node in self.renewed for e in n.parents)]
@@ -59,9 +61,9 @@ class Recomputer:
     @property
     def use(self) -> Span:
         """The first use that fails, as near to the backward as the source shows it."""
-        frame = self._frame()
-        user = frame and st.in_frame(self.users[0], frame) if self.users else None
-        return st.span_at(user or (self.users or [self.backward.term.by])[0])
+        user, backward = (self.users or [self.backward.term.by])[0], self.backward.term.by
+        frame = st.common_frame([user, backward])
+        return st.span_at((frame and st.in_frame(user, frame)) or user)
 
     def _makers(self) -> list[Execution]:
         terms = [*(node.term for node in self.renewed), *self.reattach]
@@ -267,8 +269,6 @@ class Recomputer:
         anchor: Execution,
     ) -> Iterator[tuple[list[Span], str]]:
         """A copy takes a new name where other code goes on to read the old value."""
-        if self.into is not None:
-            return
         trace, frame = self.trace, anchor.frame
         later = {n.term.by for b in trace.backwards if b.term.time >= anchor.start for n in b.reach}
         feeding = {st.in_frame(execution, frame) for execution in later} | set(users)
@@ -281,7 +281,7 @@ class Recomputer:
             bindings = [b for e in earlier for b in e.writes if st.label_of(b) == name]
             own = [b for b in bindings if any(e.spans(b.by.start) for e in chosen)]
             readers = [(b, n, e) for b in bindings for n, e in b.readers if e.start >= anchor.start]
-            others = [e for b, _, e in readers if e not in feeding or b not in own]
+            others = [e for b, _, e in readers if b not in own or not (self.into or e in feeding)]
             wanted = [(n, e) for b, n, e in readers if b in own and e not in others]
             inner = [
                 (n, e) for b in own for n, e in b.readers if any(c.spans(e.start) for c in chosen)
