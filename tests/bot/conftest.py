@@ -141,7 +141,7 @@ def bot(gradfix_pr, server, monkeypatch):
     def run(repository, *options):
         done = gradfix_pr(repository.url, "--forge", server.kind, "--output-format=json", *options)
         (target,) = done.targets
-        assert done.status == (2 if target["action"] == "failed" else 0)
+        assert done.status == {"failed": 2, "unverified": 1}.get(target["action"], 0)
         assert server.token not in done.out + done.err
         return target
 

@@ -14,7 +14,7 @@ from gradfix._bot.forges.forge import Forge, Pull
 from gradfix._bot.markers import read_marker
 from gradfix._bot.orders import BRANCH, Orders
 from gradfix._bot.outcome import Action, Outcome
-from gradfix._bot.proposal import CLOSING_NOTE, Proposal, closing_body, is_own_title, plan
+from gradfix._bot.proposal import CLOSING_NOTE, Proposal, closing_body, is_own_title, plan, verified
 from gradfix._results import GradfixError
 
 
@@ -38,9 +38,9 @@ class Visit:
             return self._withdraw(proposal, pull)
         if pull is None and not self.may_open:
             return self._outcome(Action.DEFERRED, proposal, None, "--max-prs is reached")
-
-        # A check of the proposal belongs here. `self.clone.folder` holds the base branch as it
-        # is, `proposal.result.changes` the fixes, and nothing has left this machine yet.
+        proposal = verified(proposal, self.clone.folder, self.orders)
+        if proposal.objection:
+            return self._outcome(Action.UNVERIFIED, proposal, pull, proposal.objection)
         return self._publish(proposal, pull)
 
     def _current(self, pulls: Sequence[Pull]) -> Pull | None:
@@ -114,6 +114,9 @@ def preview(repository: str, clone: Clone, orders: Orders, limit: int, why: str)
     detail = f"earlier pull requests were not consulted: {why}"
     if not proposal.result.changes:
         return _outcome(repository, Action.NOTHING, proposal, None, detail)
+    proposal = verified(proposal, clone.folder, orders)
+    if proposal.objection:
+        return _outcome(repository, Action.UNVERIFIED, proposal, None, proposal.objection)
     text = proposal.text(limit)
     outcome = _outcome(repository, Action.OPENED, proposal, None, detail)
     return replace(outcome, title=text.title, body=text.body)

@@ -9,6 +9,7 @@ from enum import StrEnum
 from typing import TypeVar
 
 from gradfix._results import GradfixError
+from gradfix._verify.gate import Gate
 
 BRANCH = "gradfix/fixes"
 
@@ -49,6 +50,7 @@ class Orders:
     dry_run: bool = False
     max_prs: int | None = None
     shard: Shard = Shard()
+    gate: Gate | None = None
 
     def __post_init__(self) -> None:
         if self.base is not None and (self.base in ("", BRANCH) or re.search(r"[*:\s]", self.base)):

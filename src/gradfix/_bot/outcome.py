@@ -12,6 +12,7 @@ class Action(StrEnum):
     NOTHING = "nothing"
     HELD = "held"
     DEFERRED = "deferred"
+    UNVERIFIED = "unverified"
     FAILED = "failed"
 
 

@@ -5,9 +5,10 @@ from __future__ import annotations
 import hashlib
 import re
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+from gradfix._bot.evidence import REPORT_ROOM, Evidence, gather
 from gradfix._bot.markers import Marker
 from gradfix._bot.orders import Orders
 from gradfix._engine import pipeline
@@ -41,6 +42,11 @@ class Text:
 class Proposal:
     result: Result
     declined: frozenset[str]
+    evidence: Evidence | None = None
+
+    @property
+    def objection(self) -> str | None:
+        return self.evidence.summary if self.evidence and not self.evidence.passed else None
 
     @property
     def fixes(self) -> list[str]:
@@ -60,9 +66,13 @@ class Proposal:
     def text(self, limit: int) -> Text:
         fixes = frozenset(self.fixes)
         room = limit - len(f"{Marker(fixes, _digest(''))}\n\n\n{_FOOTER}")
+        report = claim = ""
+        if self.evidence:
+            report, claim = f"{self.evidence.markdown}\n\n", self.evidence.claim
+            room -= REPORT_ROOM  # not the report's own length, which varies from run to run
         words = f"{render_markdown(self.result, limit=room, declined=self.declined)}\n{_FOOTER}"
-        marker = Marker(fixes, _digest(self.title + words))
-        return Text(self.title, f"{marker}\n\n{words}", marker)
+        marker = Marker(fixes, _digest(self.title + claim + words))
+        return Text(self.title, f"{marker}\n\n{report}{words}", marker)
 
 
 def plan(folder: Path, orders: Orders, declined: frozenset[str]) -> Proposal:
@@ -73,6 +83,12 @@ def plan(folder: Path, orders: Orders, declined: frozenset[str]) -> Proposal:
         if surplus <= withheld:
             return proposal
         withheld |= surplus
+
+
+def verified(proposal: Proposal, folder: Path, orders: Orders) -> Proposal:
+    if orders.gate is None:
+        return proposal
+    return replace(proposal, evidence=gather(proposal.result, folder, orders.gate))
 
 
 def is_own_title(title: str) -> bool:

@@ -1,5 +1,6 @@
 """`gradfix apply`."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -11,6 +12,7 @@ from gradfix._cli.request import Request
 from gradfix._cli.status import Status
 from gradfix._report.summary import render_repairs
 from gradfix._results import GradfixError, Result
+from gradfix._verify.gate import Gate, gate_of
 
 
 def apply(
@@ -32,6 +34,9 @@ def apply(
         str | None,
         typer.Option(metavar="FILE", help="Apply this saved patch instead of looking for fixes."),
     ] = None,
+    verify: parameters.Verify = None,
+    steps: parameters.VerifySteps = None,
+    timeout: parameters.VerifyTimeout = None,
 ) -> Status:
     """Write the fixes, and print them as a patch.
 
@@ -40,6 +45,11 @@ def apply(
     request = Request(
         paths, select, ignore, unsafe_fixes, stdin_filename, workers, verbose, force_exclude
     )
+    gate = gate_of(verify, steps, timeout)
+    if gate and dry_run:
+        raise GradfixError("--verify cannot be combined with --dry-run: use `gradfix verify`")
+    if gate and (patch is not None or request.reads_stdin):
+        raise GradfixError("--verify cannot be combined with --patch or `-`")
     if patch is not None:
         from gradfix._cli.apply_patch import apply_patch
 
@@ -57,6 +67,9 @@ def apply(
 
         review = Review(result, request.analyse)
         result, declined = review.settle(), review.declined
+    if gate and result.changes and (status := _verify(result, gate)) is not Status.CLEAN:
+        Console.err().print(["", Console.err().style("No fix was written.", "strong")])
+        return status
     unwritten: dict[str, str] = {}
     if request.reads_stdin:
         Console.out().write(result.changes[0].after if result.changes else request.stdin)
@@ -69,6 +82,27 @@ def apply(
     if unwritten:
         return Status.FAILED
     return Status.of(result, found=not all(finding.included for finding in result.findings))
+
+
+def _verify(result: Result, gate: Gate) -> Status:
+    """The status that `gradfix verify` would give. Standard output is kept for the patch."""
+    from gradfix._verify import report, verification
+
+    if Status.of(result, found=False) is Status.FAILED:
+        return Status.FAILED
+    console = Console.err()
+    verdict = verification.verify(
+        result,
+        gate.command,
+        Path.cwd(),
+        gate.steps,
+        gate.timeout,
+        on_progress=lambda message: console.print([console.style(message)]),
+    )
+    console.print(report.render_text(verdict, console.style))
+    if verdict.exit_status == 0:
+        console.print([""])
+    return Status(verdict.exit_status)
 
 
 def _write(result: Result, *, show: bool) -> dict[str, str]:

@@ -4,6 +4,8 @@ from typing import Annotated
 
 import typer
 
+from gradfix._verify import STEPS, TIMEOUT
+
 Paths = Annotated[
     list[str] | None,
     typer.Argument(
@@ -44,6 +46,31 @@ Verbose = Annotated[
 ForceExclude = Annotated[
     bool,
     typer.Option("--force-exclude", help="Heed the `exclude` setting even for paths named here."),
+]
+Verify = Annotated[
+    str | None,
+    typer.Option(
+        "--verify",
+        metavar="COMMAND",
+        help="RUN this training command without and with the fixes, side effects and all, and go "
+        "on only if the verdict is identical or repaired.",
+    ),
+]
+VerifySteps = Annotated[
+    int | None,
+    typer.Option(
+        "--steps",
+        metavar="N",
+        help=f"With --verify: stop each run after N optimizer steps. By default, {STEPS}.",
+    ),
+]
+VerifyTimeout = Annotated[
+    float | None,
+    typer.Option(
+        "--timeout",
+        metavar="SECONDS",
+        help=f"With --verify: stop each run after this long. By default, {TIMEOUT:g}.",
+    ),
 ]
 OutputFile = Annotated[
     str | None,

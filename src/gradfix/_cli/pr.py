@@ -10,6 +10,7 @@ from gradfix._bot.orders import ForgeKind, Orders, Shard
 from gradfix._cli import parameters
 from gradfix._cli.console import Console
 from gradfix._cli.status import Status
+from gradfix._verify.gate import gate_of
 
 
 class Format(StrEnum):
@@ -58,12 +59,15 @@ def pr(
     shard: Annotated[
         str | None, typer.Option(metavar="I/N", help="Take only part I of N of the targets.")
     ] = None,
+    verify: parameters.Verify = None,
+    steps: parameters.VerifySteps = None,
+    timeout: parameters.VerifyTimeout = None,
     output_format: Annotated[Format, typer.Option(help="How to print the summary.")] = Format.TEXT,
 ) -> Status:
     """Open a pull request with the fixes, or keep the open one up to date.
 
     Works in a temporary clone. The token is read from GRADFIX_TOKEN or the forge's usual variable.
-    Exit status: 0 if every target was handled, 2 if any failed.
+    Exit status: 0 if every target was handled, 1 if --verify turned one down, 2 if any failed.
     """
     from gradfix._bot import summary
     from gradfix._bot.fleet import visit_all
@@ -81,6 +85,7 @@ def pr(
         dry_run=dry_run,
         max_prs=max_prs,
         shard=Shard() if shard is None else Shard.parse(shard),
+        gate=gate_of(verify, steps, timeout),
     )
     out, err = Console.out(), Console.err()
     outcomes = []
@@ -93,4 +98,7 @@ def pr(
         out.print([summary.render_json(outcomes, dry_run=dry_run)])
     else:
         out.print(summary.render_table(outcomes, out.style, dry_run=dry_run))
-    return Status.FAILED if any(o.action is Action.FAILED for o in outcomes) else Status.CLEAN
+    actions = {outcome.action for outcome in outcomes}
+    if Action.FAILED in actions:
+        return Status.FAILED
+    return Status.FOUND if Action.UNVERIFIED in actions else Status.CLEAN

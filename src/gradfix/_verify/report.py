@@ -5,12 +5,12 @@ from __future__ import annotations
 import json
 import re
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 
 from gradfix._report.style import Style, Tone, counted
 from gradfix._verify.run import Ending, Run, Step
-from gradfix._verify.verdict import Saving, Trial, Verdict
+from gradfix._verify.verdict import Outcome, Saving, Trial, Verdict
 
 _VERSION = 1
 _TONES: dict[int, Tone] = {0: "good", 1: "error", 2: "warning"}
@@ -41,11 +41,14 @@ def render_text(verdict: Verdict, style: Style) -> Iterator[str]:
 
 
 def render_markdown(verdict: Verdict) -> Iterator[str]:
+    return as_markdown(verdict.outcome, list(render_text(verdict, Style())))
+
+
+def as_markdown(outcome: Outcome, lines: Sequence[str]) -> Iterator[str]:
     """All that may quote the user's program stands in a code block, where it cannot be markup."""
-    lines = list(render_text(verdict, Style()))
     longest = max(map(len, re.findall("`+", "\n".join(lines))), default=0)
     fence = "`" * max(3, longest + 1)
-    yield from (f"**`gradfix verify`: {verdict.outcome}**", "", f"{fence}text", *lines, fence)
+    yield from (f"**`gradfix verify`: {outcome}**", "", f"{fence}text", *lines, fence)
 
 
 def render_json(verdict: Verdict) -> str:
