@@ -1,0 +1,61 @@
+"""Tests gradfix against PyTorch on generated programs, and fails if they disagree on any.
+
+PYTHONPATH=tests python -m generated 10000 --seed 0 --workers 2 --save disagreements
+"""
+
+import argparse
+import multiprocessing
+import sys
+from collections import Counter
+from contextlib import ExitStack
+from pathlib import Path
+
+from generated.figures import summary
+from generated.programs import sample
+from generated.properties import Trial, examine
+from generated.shrinking import shrink
+
+_SHRINK_ATTEMPTS = 40
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="python -m generated", description=__doc__.split("\n")[0])
+    parser.add_argument("count", type=int, help="how many programs")
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--workers", type=int, default=1)
+    parser.add_argument("--save", type=Path, metavar="FOLDER", help="where disagreements go")
+    parser.add_argument(
+        "--shrink", type=int, default=10, metavar="N", help="shrink the first N of each property"
+    )
+    options = parser.parse_args()
+    if options.count < 1 or options.workers < 1:
+        parser.error("the count and --workers must be at least 1")
+    if options.save:
+        options.save.mkdir(parents=True, exist_ok=True)
+    trials: list[Trial] = []
+    saved: Counter[str] = Counter()
+    with ExitStack() as stack:
+        apply = map
+        if options.workers > 1:
+            apply = stack.enter_context(
+                multiprocessing.get_context("spawn").Pool(options.workers)
+            ).imap
+        for number, trial in enumerate(apply(examine, sample(options.seed, options.count))):
+            trials.append(trial)
+            for name in trial.violations if options.save else ():
+                saved[name] += 1
+                shown = (
+                    shrink(trial, name, _SHRINK_ATTEMPTS)
+                    if saved[name] <= options.shrink
+                    else trial
+                )
+                path = options.save / f"{name}-{options.seed}-{number}.py"
+                path.write_text(f"# {shown.violations[name]}\n{shown.program.source}", "utf-8")
+            if len(trials) % 500 == 0:
+                print(f"{len(trials)} of {options.count}", file=sys.stderr)
+    print(summary(trials))
+    return int(any(trial.violations for trial in trials))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

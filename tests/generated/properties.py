@@ -1,0 +1,123 @@
+"""Holds what gradfix says of a program against what PyTorch does with it."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, field
+
+from generated.layouts import arrange, rename
+from generated.programs import Program
+from generated.runner import Run, run
+
+from gradfix import Finding, GradfixError, Result, check_source
+from gradfix._engine.options import Options
+from gradfix._engine.pipeline import run_source
+
+PROPERTIES = {
+    "false-alarm": "said to raise, but runs",
+    "missed": "raises either error, but not said to",
+    "wrong-safe-fix": "safe fixes change a running program",
+    "still-raises": "raises either error once repaired",
+    "repair-breaks": "a repair brings another kind of error",
+    "unsettled": "a second pass fixes more",
+    "renaming": "renaming changes the verdict",
+    "wrapping": "another layout changes the verdict",
+    "internal-error": "gradfix fails",
+}
+
+
+@dataclass
+class Trial:
+    program: Program
+    outcome: str
+    is_said_to_raise: bool = False
+    codes: list[str] = field(default_factory=list)
+    tested: set[str] = field(default_factory=set)
+    violations: dict[str, str] = field(default_factory=dict)  # what was seen, by property
+
+    def expect(self, name: str, holds: bool, seen: str) -> None:
+        self.tested.add(name)
+        if not holds:
+            self.violations.setdefault(name, seen)
+
+
+def examine(program: Program, wanted: Collection[str] = PROPERTIES) -> Trial:
+    """Test at least the properties in `wanted`."""
+    actual = run(program.source)
+    trial = Trial(program, actual.outcome)
+    try:
+        result = check_source(program.source, unsafe_fixes=False)
+        trial.codes = sorted({finding.code for finding in result.findings})
+        _test_raising(trial, actual, result)
+        if not set(wanted) <= {"false-alarm", "missed", "renaming", "wrapping"}:
+            _test_fixes(trial, actual, result, unsafe=False)
+            if any(finding.fix and not finding.included for finding in result.findings):
+                everything = check_source(program.source, unsafe_fixes=True)
+                _test_fixes(trial, actual, everything, unsafe=True)
+        if "renaming" in wanted:
+            _test_variant(trial, "renaming", result, rename(program.source), "renamed")
+        if "wrapping" in wanted:
+            other = arrange(program.script, program.other_layout)
+            _test_variant(trial, "wrapping", result, other, f"as {program.other_layout}")
+        trial.tested.add("internal-error")
+    except GradfixError as error:
+        trial.expect("internal-error", False, str(error).splitlines()[0])
+    return trial
+
+
+def _test_raising(trial: Trial, actual: Run, result: Result) -> None:
+    trial.is_said_to_raise = _is_said_to_raise(trial.program.source, result)
+    seen = f"torch: {actual.outcome}; gradfix: {_verdict(result)}"
+    if actual.outcome == "runs":
+        trial.expect("false-alarm", not trial.is_said_to_raise, seen)
+    elif actual.has_broken_graph:
+        trial.expect("missed", trial.is_said_to_raise, seen)
+
+
+def _is_said_to_raise(source: str, result: Result) -> bool:
+    """Of the program as written: an error that shows only after a fix does not count."""
+    rejected: frozenset[str] = frozenset()
+    while raising := [finding for finding in result.findings if finding.raises]:
+        made = {finding.id for finding in result.findings if finding.included}
+        if made <= rejected or any(f.fix and not f.fix.requires for f in raising):
+            return True
+        rejected |= made
+        options = Options(unsafe_fixes=False, rejected=rejected)
+        result = run_source(source.encode(), "<string>", options)
+    return False
+
+
+def _test_fixes(trial: Trial, actual: Run, result: Result, *, unsafe: bool) -> None:
+    if not result.changes:
+        return
+    fixed = result.changes[0].after.decode()
+    after = run(fixed)
+    seen = (
+        f"torch: {actual.outcome}, and after {'all' if unsafe else 'safe'} fixes "
+        f"{after.error[:90] or 'runs'}; gradfix: {_verdict(result)}"
+    )
+    if actual.outcome == "runs" and not unsafe:
+        trial.expect("wrong-safe-fix", actual.trains_like(after), seen)
+    raising = [finding for finding in result.findings if finding.raises]
+    if all(finding.included for finding in raising) and (raising or actual.outcome == "runs"):
+        trial.expect("still-raises", not after.has_broken_graph, seen)
+    if actual.outcome != "other":
+        # Autograd's other errors may have been waiting behind the one that was mended.
+        was_masked = actual.outcome != "runs" and after.error.startswith("RuntimeError")
+        trial.expect("repair-breaks", after.outcome not in ("no-grad", "other") or was_masked, seen)
+    again = check_source(fixed, unsafe_fixes=unsafe)
+    trial.expect("unsettled", not again.changes, f"{seen}; then: {_verdict(again)}")
+
+
+def _test_variant(trial: Trial, name: str, result: Result, variant: str, label: str) -> None:
+    ours, theirs = _verdict(result), _verdict(check_source(variant, unsafe_fixes=False))
+    trial.expect(
+        name, ours == theirs, f"torch: {trial.outcome}; gradfix: {ours}; {label}: {theirs}"
+    )
+
+
+def _verdict(result: Result) -> str:
+    return ", ".join(sorted(map(_describe, result.findings))) or "nothing"
+
+
+def _describe(finding: Finding) -> str:
+    fix = f"{finding.fix.safety} fix" if finding.fix else "no fix"
+    return f"{finding.code} ({'raises, ' if finding.raises else ''}{fix})"
