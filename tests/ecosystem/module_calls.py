@@ -24,9 +24,12 @@ class Modules:
                 if "__call__" not in members:
                     self._classes.add(node.name)
         self._globals = self._bindings(own_nodes(tree))
+        self._fields: dict[ast.ClassDef | None, dict[str, bool]] = {None: {}}
 
     def calls(self, scope: ast.AST, owner: ast.ClassDef | None) -> list[ast.Call]:
-        fields = self._bindings(ast.walk(owner)) if owner else {}
+        if owner not in self._fields:
+            self._fields[owner] = self._bindings(ast.walk(owner))
+        fields = self._fields[owner]
         visible = self._globals | self._bindings(own_nodes(scope))
         visible |= {name: known for name, known in fields.items() if name.startswith("self.")}
         calls = (node for node in own_nodes(scope) if isinstance(node, ast.Call))

@@ -16,6 +16,7 @@ import codecs
 import random
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import accumulate
 from pathlib import Path
 
@@ -83,8 +84,13 @@ def _is_self(node: ast.expr) -> bool:
 
 def _is_stepped(call: ast.Call, scope: ast.AST, owner: ast.ClassDef | None) -> bool:
     if owner:
-        return any(method(node) == "step" for node in ast.walk(owner))
+        return _has_step(owner)
     return any(method(node) == "step" and node.lineno > call.lineno for node in own_nodes(scope))
+
+
+@lru_cache(maxsize=1)
+def _has_step(owner: ast.ClassDef) -> bool:
+    return any(method(node) == "step" for node in ast.walk(owner))
 
 
 def all_mutants(project: Path) -> Iterator[Mutant]:

@@ -73,9 +73,9 @@ def _names(targets: list[ast.expr]) -> list[str]:
 
 
 def needed_detaches(scope: ast.AST, owner: ast.ClassDef | None) -> list[ast.Call]:
-    flow = _Flow(scope)
-    if not flow.detached:
+    if not {"detach", "backward"} <= set(map(method, own_nodes(scope))):
         return []
+    flow = _Flow(scope)
     methods = [m for m in owner.body if isinstance(m, ast.FunctionDef)] if owner else []
     elsewhere = [origins for m in methods if m is not scope for origins in _Flow(m).backwards]
     return [

@@ -14,10 +14,11 @@ def parse(source: bytes) -> ast.Module:
 
 def own_nodes(scope: ast.AST) -> Iterator[ast.AST]:
     """The nodes of a scope in source order, without the insides of nested scopes."""
-    for child in ast.iter_child_nodes(scope):
-        yield child
-        if not isinstance(child, _SCOPES):
-            yield from own_nodes(child)
+    waiting = [*ast.iter_child_nodes(scope)][::-1]
+    while waiting:
+        yield (node := waiting.pop())
+        if not isinstance(node, _SCOPES):
+            waiting += [*ast.iter_child_nodes(node)][::-1]
 
 
 def scopes(tree: ast.Module) -> Iterator[tuple[ast.AST, ast.ClassDef | None]]:
