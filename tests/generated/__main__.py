@@ -13,6 +13,7 @@ from pathlib import Path
 from generated.figures import summary
 from generated.programs import sample
 from generated.properties import Trial, examine
+from generated.runner import warm_up
 from generated.shrinking import shrink
 
 _SHRINK_ATTEMPTS = 40
@@ -37,24 +38,28 @@ def main() -> int:
     with ExitStack() as stack:
         apply = map
         if options.workers > 1:
-            apply = stack.enter_context(
-                multiprocessing.get_context("spawn").Pool(options.workers)
-            ).imap
+            pool = multiprocessing.get_context("spawn").Pool(options.workers, warm_up)
+            apply = stack.enter_context(pool).imap
+        else:
+            warm_up()
         for number, trial in enumerate(apply(examine, sample(options.seed, options.count))):
             trials.append(trial)
             for name in trial.violations if options.save else ():
                 saved[name] += 1
-                shown = (
-                    shrink(trial, name, _SHRINK_ATTEMPTS)
-                    if saved[name] <= options.shrink
-                    else trial
-                )
-                path = options.save / f"{name}-{options.seed}-{number}.py"
-                path.write_text(f"# {shown.violations[name]}\n{shown.program.source}", "utf-8")
+                stem = f"{name}-{options.seed}-{number}"
+                _save(trial, name, options.save / f"{stem}.py")
+                # The whole program stays too: shrinking can slip from one cause to another.
+                if saved[name] <= options.shrink:
+                    small = shrink(trial, name, _SHRINK_ATTEMPTS)
+                    _save(small, name, options.save / f"{stem}-small.py")
             if len(trials) % 500 == 0:
                 print(f"{len(trials)} of {options.count}", file=sys.stderr)
     print(summary(trials))
     return int(any(trial.violations for trial in trials))
+
+
+def _save(trial: Trial, name: str, path: Path) -> None:
+    path.write_text(f"# {trial.violations[name]}\n{trial.program.source}", "utf-8")
 
 
 if __name__ == "__main__":

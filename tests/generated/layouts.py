@@ -60,7 +60,7 @@ def _split_trip(loop: ast.stmt, fields: set[str]) -> dict[str, list[ast.stmt]]:
 def extract_helper(within: list[ast.stmt], start: int, end: int, known: set[str]) -> str | None:
     """Replace some statements by a call, and give the helper. `known` are the variables."""
     run = within[start:end]
-    if any(isinstance(node, ast.If | ast.For) for node in walk(run)):
+    if any(isinstance(node, ast.If | ast.For | ast.Break | ast.Continue) for node in walk(run)):
         return None
     arguments: list[str] = []
     results: list[str] = []

@@ -19,9 +19,11 @@ PROPERTIES = {
     "repair-breaks": "a repair brings another kind of error",
     "unsettled": "a second pass fixes more",
     "renaming": "renaming changes the verdict",
-    "wrapping": "another layout changes the verdict",
+    "wrapping": "another layout changes which faults are found",
+    "wrapping-fix": "another layout changes only the fixes, and what they uncover",
     "internal-error": "gradfix fails",
 }
+_OF_LAYOUTS = {"wrapping", "wrapping-fix"}
 
 
 @dataclass
@@ -47,16 +49,15 @@ def examine(program: Program, wanted: Collection[str] = PROPERTIES) -> Trial:
         result = check_source(program.source, unsafe_fixes=False)
         trial.codes = sorted({finding.code for finding in result.findings})
         _test_raising(trial, actual, result)
-        if not set(wanted) <= {"false-alarm", "missed", "renaming", "wrapping"}:
+        if not set(wanted) <= {"false-alarm", "missed", "renaming", *_OF_LAYOUTS}:
             _test_fixes(trial, actual, result, unsafe=False)
             if any(finding.fix and not finding.included for finding in result.findings):
                 everything = check_source(program.source, unsafe_fixes=True)
                 _test_fixes(trial, actual, everything, unsafe=True)
         if "renaming" in wanted:
-            _test_variant(trial, "renaming", result, rename(program.source), "renamed")
-        if "wrapping" in wanted:
-            other = arrange(program.script, program.other_layout)
-            _test_variant(trial, "wrapping", result, other, f"as {program.other_layout}")
+            _test_renaming(trial, result)
+        if not _OF_LAYOUTS.isdisjoint(wanted):
+            _test_wrapping(trial, result)
         trial.tested.add("internal-error")
     except GradfixError as error:
         trial.expect("internal-error", False, str(error).splitlines()[0])
@@ -74,15 +75,20 @@ def _test_raising(trial: Trial, actual: Run, result: Result) -> None:
 
 def _is_said_to_raise(source: str, result: Result) -> bool:
     """Of the program as written: an error that shows only after a fix does not count."""
+    raising = [finding for finding in result.findings if finding.raises]
+    if not raising or any(finding.fix and not finding.fix.requires for finding in raising):
+        return bool(raising)
+    return any(finding.raises for finding in _as_written(source, result))
+
+
+def _as_written(source: str, result: Result) -> tuple[Finding, ...]:
+    """The findings when every fix is turned down."""
     rejected: frozenset[str] = frozenset()
-    while raising := [finding for finding in result.findings if finding.raises]:
-        made = {finding.id for finding in result.findings if finding.included}
-        if made <= rejected or any(f.fix and not f.fix.requires for f in raising):
-            return True
+    while made := {finding.id for finding in result.findings if finding.included} - rejected:
         rejected |= made
         options = Options(unsafe_fixes=False, rejected=rejected)
         result = run_source(source.encode(), "<string>", options)
-    return False
+    return result.findings
 
 
 def _test_fixes(trial: Trial, actual: Run, result: Result, *, unsafe: bool) -> None:
@@ -107,11 +113,27 @@ def _test_fixes(trial: Trial, actual: Run, result: Result, *, unsafe: bool) -> N
     trial.expect("unsettled", not again.changes, f"{seen}; then: {_verdict(again)}")
 
 
-def _test_variant(trial: Trial, name: str, result: Result, variant: str, label: str) -> None:
-    ours, theirs = _verdict(result), _verdict(check_source(variant, unsafe_fixes=False))
-    trial.expect(
-        name, ours == theirs, f"torch: {trial.outcome}; gradfix: {ours}; {label}: {theirs}"
-    )
+def _test_renaming(trial: Trial, result: Result) -> None:
+    ours = _verdict(result)
+    theirs = _verdict(check_source(rename(trial.program.source), unsafe_fixes=False))
+    seen = f"torch: {trial.outcome}; gradfix: {ours}; renamed: {theirs}"
+    trial.expect("renaming", ours == theirs, seen)
+
+
+def _test_wrapping(trial: Trial, result: Result) -> None:
+    program = trial.program
+    source = arrange(program.script, program.other_layout)
+    other = check_source(source, unsafe_fixes=False)
+    ours, theirs = _verdict(result), _verdict(other)
+    seen = f"torch: {trial.outcome}; gradfix: {ours}; as {program.other_layout}: {theirs}"
+    is_same = ours == theirs or _faults(program.source, result) == _faults(source, other)
+    trial.expect("wrapping", is_same, seen)
+    if is_same:
+        trial.expect("wrapping-fix", ours == theirs, seen)
+
+
+def _faults(source: str, result: Result) -> list[tuple[str, bool]]:
+    return sorted((finding.code, bool(finding.raises)) for finding in _as_written(source, result))
 
 
 def _verdict(result: Result) -> str:

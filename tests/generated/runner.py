@@ -1,5 +1,6 @@
 """Runs a program under real PyTorch, in this process."""
 
+import gc
 import warnings
 from dataclasses import dataclass
 
@@ -60,6 +61,12 @@ def run(source: str) -> Run:
     finally:
         torch.set_num_threads(threads)
     return Run("runs", "", steps, weights)
+
+
+def warm_up() -> None:
+    """Load what optimizers import late, then spare the collector from walking all of torch."""
+    torch.optim.SGD([torch.zeros(1, requires_grad=True)]).step()
+    gc.freeze()
 
 
 def _is_same(a: torch.Tensor | None, b: torch.Tensor | None) -> bool:

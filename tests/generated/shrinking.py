@@ -10,7 +10,7 @@ from generated.trees import names, parse, positions
 
 
 def shrink(trial: Trial, name: str, attempts: int) -> Trial:
-    """Keeps the violation of one property and PyTorch's outcome, and brings in no other rule."""
+    """Keeps the violation of one property and PyTorch's outcome, and which rules report."""
 
     def attempt(**changes: str) -> bool:
         nonlocal trial, attempts
@@ -19,12 +19,12 @@ def shrink(trial: Trial, name: str, attempts: int) -> Trial:
             return False
         attempts -= 1
         smaller = examine(program, [name])
-        if name not in smaller.violations or not set(smaller.codes) <= set(trial.codes):
+        if name not in smaller.violations or smaller.codes != trial.codes:
             return False
         trial = smaller
         return True
 
-    if name != "wrapping" and trial.program.layout != "script":
+    if not name.startswith("wrapping") and trial.program.layout != "script":
         attempt(layout="script")
     for index in reversed(range(len(list(positions(parse(trial.program.script)))))):
         any(attempt(script=script) for script in _without(trial.program.script, index))
