@@ -210,16 +210,18 @@ def _layer(state: State, term: Term, layer: Term, name: str, inputs: list[Input]
     _note_unrecorded(state, term, [(TRUE, weight)])
     sources = tensors.link(term, inputs, [(TRUE, weight)], TRUE)
     is_tensor = name not in spellings.RECURRENT_LAYERS
+    result = Tensor(tensors.shape_of(term, ""), sources, is_tensor=is_tensor)
+    result.is_sequence = not is_tensor
     for _, node in sources:
         keeps_weight, keeps_input = TRUE, TRUE if "Conv" in name or "Norm" in name else FALSE
-        if name.endswith("Linear"):
+        if name.endswith(("Linear", "Cell")):
             keeps_weight, keeps_input = tensors.any_needs_grad(inputs), weight.enabled
         elif name.startswith("Embedding"):
             keeps_weight = FALSE
         node.saved = [(keeps_weight, weight.writes), *tensors.histories(inputs, keeps_input)]
-    return Tensor(
-        tensors.shape_of(term, ""), sources, is_tensor=is_tensor, is_sequence=not is_tensor
-    )
+        if name == "RNNCell":  # it ends in its activation
+            node.saved = [*node.saved, (TRUE, result.writes)]
+    return result
 
 
 def _doubted(state: State, term: Term, tensor: Tensor) -> list[tuple[int, Node]]:

@@ -84,7 +84,7 @@ def _run_part(
     for _, node in sources:
         needs = tensors.any_needs_grad(inputs)
         node.saved = [
-            (needs if first.endswith("Linear") else guard, weight.writes)
+            (needs if first.endswith(("Linear", "Cell")) else guard, weight.writes)
             for guard, weight, first in layers
             if not first.startswith("Embedding")
         ]

@@ -13,7 +13,7 @@ from gradfix._autograd.graph import Backward, Fault, Node, Weight
 from gradfix._autograd.trace import Trace
 from gradfix._interp.guards import TRUE
 from gradfix._interp.records import Execution
-from gradfix._interp.values import Term
+from gradfix._interp.values import Kind, Term
 
 Site = tuple[tuple[Path, int], ...]  # a statement and its callers, by their first lines as read
 Occurrence = tuple[Site, int]
@@ -37,6 +37,7 @@ class Summary:
     losses: dict[Occurrence, int] = field(default_factory=dict)
     assurances: dict[Occurrence, list[tuple[bool, bool, bool]]] = field(default_factory=dict)
     exposed: set[Hashable] = field(default_factory=set)  # weights that unseen code could train
+    unbound: set[str] = field(default_factory=set)
     gap: str | None = None
 
 
@@ -64,6 +65,7 @@ class Sites:
 def summarise(trace: Trace, sites: Sites) -> Summary:
     summary = Summary(gap=trace.gap)
     summary.faults = {sites.of_fault(fault, node) for fault in trace.faults for node in fault.nodes}
+    summary.unbound = {term.name for term in trace.machine.log if term.kind is Kind.FREE}
     names = _weight_names(trace, sites)
     counts: Counter[Site] = Counter()
     for backward in trace.backwards:
@@ -119,7 +121,11 @@ def _weight_names(trace: Trace, sites: Sites) -> dict[Weight, Hashable]:
     names: dict[Weight, Hashable] = {}
     counts: Counter[Hashable] = Counter()
     state = trace.state
-    for weight in (*state.ownership.weights.values(), *state.ownership.supposed.values(), *state.tensors.leaves):
+    for weight in (
+        *state.ownership.weights.values(),
+        *state.ownership.supposed.values(),
+        *state.tensors.leaves,
+    ):
         term = weight.term
         name: Hashable = sites.of(term)
         if roles.parent_of(term) is not None or roles.is_unseen(term):

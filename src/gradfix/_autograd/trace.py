@@ -161,10 +161,9 @@ class Trace:
         """Whether one trains a network that the other only goes through, as in a GAN."""
         if any(node.is_custom for backward in (one, other) for node in backward.reach):
             return False  # such as a gradient reversal, which is there to send gradients on
-        return any(
-            self.trained_by(first) & self.passes_through(second)
-            for first, second in ((one, other), (other, one))
-        )
+        judges = bool(self.trained_by(one) & self.passes_through(other))
+        is_judged = bool(self.trained_by(other) & self.passes_through(one))
+        return judges != is_judged  # where each goes through the other, they work together
 
     def backwards_for(self, step: Step) -> list[Backward]:
         return [b for b in self.backwards if self.is_plausible(b.meant_for.get(step, 0))]

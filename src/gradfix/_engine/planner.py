@@ -70,8 +70,7 @@ class Planner:
             for proposal in analysis.proposals:
                 known = merged.get(proposal.key)
                 if known is not None:
-                    chosen = max(known, proposal, key=_caution)
-                    proposal = replace(chosen, territory=known.territory | proposal.territory)
+                    proposal = _joined(known, proposal)
                 if proposal.key not in vetoed:
                     merged[proposal.key] = proposal
         return sorted(merged.values(), key=_rank)
@@ -218,6 +217,17 @@ def _is_tidy(attempt: Attempt) -> bool:
 
 def _rank(proposal: Proposal) -> tuple[int, int]:
     return _stage(proposal), RULES.index(proposal.rule)
+
+
+def _joined(one: Proposal, other: Proposal) -> Proposal:
+    chosen, rest = (other, one) if _caution(other) > _caution(one) else (one, other)
+    report = chosen.report
+    if chosen.rule.stage is Stage.TIDY and rest.report.candidates:
+        # An earlier fix may have copied the statement, so that one place now stands for two.
+        more = rest.report.candidates[0].edits
+        merged = [replace(c, edits=tuple(dict.fromkeys(c.edits + more))) for c in report.candidates]
+        report = replace(report, candidates=merged)
+    return replace(chosen, report=report, territory=one.territory | other.territory)
 
 
 def _caution(proposal: Proposal) -> tuple[bool, bool]:

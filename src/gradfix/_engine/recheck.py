@@ -15,6 +15,8 @@ _ORDER = list(Promise)  # from strictest to loosest
 def objection(before: Summary, after: Summary, attempts: Sequence[Attempt]) -> str | None:
     if after.gap != before.gap:
         return "the patched program could not be analysed in full"
+    if after.unbound - before.unbound:
+        return "a name would not be defined there"
     if after.faults - before.faults:
         return "another backward pass would then raise"
     for proposal, _ in attempts:

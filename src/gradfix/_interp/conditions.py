@@ -245,7 +245,11 @@ def _count_equals(m: Machine, count: Count, other: Value) -> int:
     if isinstance(other, Count):
         return int(count.witness == other.witness)
     if not isinstance(other, Const):
-        return unknown_condition(m, "equal", m.identity(count), m.identity(other))
+        equals = unknown_condition(m, "equal", m.identity(count), m.identity(other))
+        if count.trip is None:
+            return equals
+        count.trip.loop.asks_for_last = True  # which is what such a test is mostly for
+        return equals if count.trip.is_last else m.guards.both(equals, m.guards.doubt)
     if count.is_exact or not isinstance(other.value, int | float):
         return int(count.witness == other.value)
     if count.is_lower_bound and count.witness > other.value:

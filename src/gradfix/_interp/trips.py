@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import ast
+
 from gradfix._interp.machine import Machine
 from gradfix._interp.records import Loop, Trip
 from gradfix._interp.values import terms_in
@@ -17,7 +19,8 @@ def planned_trips(m: Machine, loop: Loop) -> int:
     if not loop.is_busy:
         # A list of batches must be long enough for the loop that trains on it.
         is_light = first.end - first.start < _STEPS_OF_A_LIGHT_TRIP
-        return 4 if is_light and loop.outer is None and m.is_watching else 2
+        is_listing = m.is_watching or isinstance(loop.node, ast.expr)
+        return 4 if is_light and is_listing and loop.outer is None else 2
     if first.lateness:
         generic = [trip for trip in first.stack() if trip.number and not trip.loop.is_exact]
         return 2 if loop.asks_for_last or _has_news(m, generic[-1] if generic else first) else 1

@@ -79,12 +79,14 @@ def _wasted(trace: Trace, backward: Backward) -> set[Node]:
     if backward.is_query or trace.gap or not trace.trained_by(backward):
         return set()
     useful = trace.useful_to(backward, by_anyone=True)
+    anyway = {weight for node in useful for _, weight in node.weights}
     return {
         node
         for node, reached in backward.reach.items()
         if node not in useful
         for guard, weight in node.weights
-        if weight.is_network and trace.is_plausible(reached, guard, backward.weights.get(weight, 0))
+        if weight.is_network and weight not in anyway
+        if trace.is_plausible(reached, guard, backward.weights.get(weight, 0))
         if weight in backward.cleared
         or not (weight.owners or trace.is_open or trace.is_unseen(weight))
     }

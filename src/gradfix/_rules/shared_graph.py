@@ -32,7 +32,9 @@ unsafe if two optimizers would then both apply both losses.
 @rule("GF203", "shared-graph", Stage.KEEP, EXPLANATION)
 def check(trace: Trace) -> Iterator[Report]:
     for diagnosis in diagnoses(trace):
-        shared = set() if diagnosis.follows_step else set(diagnosis.outdated)
+        if diagnosis.outdated and diagnosis.follows_step:
+            continue
+        shared = set(diagnosis.outdated)
         for earlier, nodes in diagnosis.freed_in_passing.items():
             is_leak = not nodes.isdisjoint(trace.useful_to(earlier, by_anyone=True))
             if not (is_leak and trace.are_opposed(earlier, diagnosis.backward)):

@@ -77,7 +77,9 @@ def _report(diagnosis: Diagnosis, nodes: set[Node], renames: list[Candidate]) ->
     recomputer = Recomputer(
         diagnosis, told, loop, () if diagnosis.outdated else diagnosis.lost_ways
     )
-    name = stories.maker_of(trace, [n for n in recomputer.renewed if n.layers] or told, backward.term)[1]
+    name = stories.maker_of(
+        trace, [n for n in recomputer.renewed if n.layers] or told, backward.term
+    )[1]
     recomputes = [
         Candidate(f"Compute `{plan.what}` again", plan.edits, Promise.SAME_LOSSES, diagnosis.risk)
         for plan in (_plans(recomputer) if nodes else ())

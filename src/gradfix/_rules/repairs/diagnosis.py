@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Set
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -36,19 +37,27 @@ class Diagnosis:
 
     @cached_property
     def _otherwise_broken(self) -> set[Node]:
-        trains = self.trace.trained_by(self.backward)
-        useful = self.trace.useful_to(self.backward) if trains else self.backward.reach
+        useful = self._needed_by(self.backward)
         return {
             node
             for fault in self.failure.faults
             for node in fault.nodes
-            if isinstance(fault.cause, Backward) or fault.cause.step is not None or node not in useful
+            if isinstance(fault.cause, Backward)
+            or fault.cause.step is not None
+            or node not in useful
         }
 
     @cached_property
     def needless(self) -> set[Node]:
         """Broken nodes that this backward has no reason to run."""
-        return self._otherwise_broken - self.trace.useful_to(self.backward)
+        if self.lost_ways:
+            return self._otherwise_broken - self.trace.useful_to(self.backward)
+        return self._otherwise_broken - self._needed_by(self.backward)
+
+    def _needed_by(self, backward: Backward) -> Set[Node]:
+        """Where it trains nothing that is seen, nobody can say that it needs less than all."""
+        has_purpose = backward.is_query or self.trace.trained_by(backward)
+        return self.trace.useful_to(backward) if has_purpose else backward.reach.keys()
 
     @cached_property
     def freed_in_passing(self) -> dict[Backward, set[Node]]:
@@ -58,7 +67,7 @@ class Diagnosis:
         for fault in self.failure.faults:
             nodes = set(fault.nodes) - self.needless
             if isinstance(fault.cause, Backward):
-                found[fault.cause] = nodes - self.trace.useful_to(fault.cause)
+                found[fault.cause] = nodes - self._needed_by(fault.cause)
                 nodes -= found[fault.cause]
             spoiled |= nodes
         return {b: nodes - spoiled for b, nodes in found.items() if nodes - spoiled}
@@ -119,17 +128,20 @@ class Diagnosis:
         steps = [write.term.time for write in self.failure.steps]
         if not steps:
             return False
-        late = [t for t in self.trace.loss_terms(self.backward) if not self.trace.parts_of(t)]
         tainted = cuts.downstream(self.backward, self.outdated)
-        late = [
-            t for t in late if t.time > min(steps) and tainted.intersection(self.trace.nodes_in(t))
-        ]
-        return not late
+        sums = {term for term in self.trace.loss_terms(self.backward) if self.trace.parts_of(term)}
+        frame = st.common_frame([self.backward.term.by, *(w.term.by for w in self.failure.steps)])
+        return all(
+            node.term in sums and node.term.frame in (frame, self.backward.term.frame)
+            for node in tainted
+            if node.term.time > min(steps)
+        )
 
     @cached_property
     def lost_ways(self) -> list[Term]:
         """Detaches that keep a reused output from the weights that this backward is to train."""
-        return detaches_within(self.trace, self.backward, self.needless)
+        idle = self._otherwise_broken - self.trace.useful_to(self.backward)
+        return detaches_within(self.trace, self.backward, idle)
 
     @property
     def moment_is_past(self) -> bool:
@@ -139,7 +151,10 @@ class Diagnosis:
     @cached_property
     def risk(self) -> str | None:
         """Why a fix that changes the numbers is unsafe, unless the program is sure to raise."""
-        guards, raises = self.trace.guards, 0
+        trace, backward = self.trace, self.backward
+        if trace.intended_for(backward) and not trace.trained_by(backward) and not self.lost_ways:
+            return "the program then runs, but this loss reaches no weight of the step after it"
+        guards, raises = trace.guards, 0
         for fault in self.trace.faults:
             if fault.backward.term.node is self.backward.term.node:
                 raises = guards.either(raises, fault.guard)

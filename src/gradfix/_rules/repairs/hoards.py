@@ -93,7 +93,12 @@ def _is_spent(trace: Trace, value: Term, statement: Execution, *, is_training: b
     """Whether no backward can want this value's graph by way of the hoard."""
     tensor = trace.tensor(value)
     nodes = [node for guard, node in tensor.sources if trace.is_plausible(guard)]
-    if not nodes or value.kind is Kind.ATTRIBUTE or ports.nesting_of(trace, value) != () or trace.gap:
+    if (
+        not nodes
+        or value.kind is Kind.ATTRIBUTE
+        or ports.nesting_of(trace, value) != ()
+        or trace.gap
+    ):
         return False
     if any(is_network_frame(frame) for frame in statement.frame.stack()):
         return False

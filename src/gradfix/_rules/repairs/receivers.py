@@ -69,7 +69,14 @@ def direct_calls(trace: Trace) -> Iterator[DirectCall]:
                 hooked, hook_at = _hooks(trace, receiver)
                 name = file.text_of(call.func.value)
                 yield DirectCall(
-                    Span.of(file.path, call), at, name, obstacle, is_proven, hooked, hook_at, _is_given_unseen(receiver, obstacle)
+                    Span.of(file.path, call),
+                    at,
+                    name,
+                    obstacle,
+                    is_proven,
+                    hooked,
+                    hook_at,
+                    _is_given_unseen(receiver, obstacle),
                 )
 
 
@@ -77,7 +84,9 @@ def _possibilities(value: Value) -> Iterator[Value]:
     if isinstance(value, Seq | Choice):
         for _, inner in value.entries if isinstance(value, Seq) else value.options:
             yield from _possibilities(inner)
-    elif isinstance(value, Term) and value.args and (value.kind is Kind.PICK or value.name == "copy"):
+    elif (
+        isinstance(value, Term) and value.args and (value.kind is Kind.PICK or value.name == "copy")
+    ):
         yield from _possibilities(Seq.of(*value.args))
     else:
         yield value

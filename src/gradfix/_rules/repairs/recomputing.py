@@ -50,8 +50,16 @@ class Recomputer:
         tainted = {node for node in tainted if trace.is_plausible(backward.reach.get(node, 0))}
         is_whole = self.with_needless or bool(self.reattach)
         kept = tainted if is_whole else tainted & trace.useful_to(backward)
+        # Outputs of one network that meet in one loss must all come from the same weights.
+        stepped = {weight for node in self.nodes for _, weight in node.layers}
+        kindred = {
+            node
+            for node in self.diagnosis.needless
+            if self.diagnosis.outdated and any(weight in stepped for _, weight in node.layers)
+        }
+        kept = kept | cuts.downstream(backward, kindred)
         self.renewed = {node for node in kept if node.term.time < deadline}
-        needless = () if is_whole else self.diagnosis.needless
+        needless = () if is_whole else self.diagnosis.needless - kindred
         self.links = cuts.crossings(trace, backward, needless, by_anyone=False)
         late = sorted(kept - self.renewed, key=lambda node: node.order)
         self.users = [n.term.by for n in late if any(e.node in self.renewed for e in n.parents)]
@@ -109,11 +117,14 @@ class Recomputer:
         """What is made from `self` or from outer variables alone can be made in another function."""
         makers, user = _distinct(self._makers()), self.users[0]
         frame = st.common_frame(makers)
-        makers = _distinct([st.in_frame(maker, frame) for maker in makers]) if frame else []
-        for anchor in user.stack() if frame else ():
+        if frame is None:
+            return
+        makers = _distinct([st.in_frame(maker, frame) for maker in makers])
+        for anchor in user.stack():
             if anchor.frame is frame or anchor.frame.file is not frame.file:
                 continue
             is_sibling = receiver_of(frame) is receiver_of(anchor.frame) is not None
+            is_sibling &= not _reads_locals(makers, frame)
             is_inner = anchor.frame.scope.parent is frame.scope and not _is_read_above(
                 makers, anchor
             )
@@ -139,7 +150,10 @@ class Recomputer:
                 maker = binding.by
                 if maker.frame is not anchor.frame or any(e.spans(maker.start) for e in found):
                     continue
-                is_carrier = not self.renewed.isdisjoint(trace.nodes_in(binding.value))
+                held = (
+                    node for node in trace.nodes_in(binding.value) if node.term.time <= binding.time
+                )
+                is_carrier = not self.renewed.isdisjoint(held)
                 is_begun = statement in found and (
                     st.label_of(binding) in written or self._is_filled(binding, statement)
                 )
@@ -295,6 +309,12 @@ class Recomputer:
 
 def _distinct(executions: Sequence[Execution | None]) -> list[Execution]:
     return [execution for execution in dict.fromkeys(executions) if execution is not None]
+
+
+def _reads_locals(makers: Sequence[Execution], frame: Frame) -> bool:
+    names = {name for maker in makers for name in syntax.loaded_names(maker.node)}
+    names -= {st.label_of(binding) for maker in makers for binding in maker.writes}
+    return any(name in frame.scope.cells for name in names - {"self"})
 
 
 def _is_read_above(makers: Sequence[Execution], anchor: Execution) -> bool:
