@@ -12,13 +12,13 @@ import runpy
 import sys
 import time
 
-_CONTEXT = multiprocessing.get_context("forkserver")
-_CONTEXT.set_forkserver_preload(["torch", "torch._dynamo", "pytest"])
+CONTEXT = multiprocessing.get_context("forkserver")
+CONTEXT.set_forkserver_preload(["torch", "torch._dynamo", "pytest"])
 
 
 def supervise(program, folder, records):
     arguments = (str(folder), str(program.directory), list(program.command[1:]))
-    process = _CONTEXT.Process(target=_run, args=arguments, name="MainProcess")
+    process = CONTEXT.Process(target=_run, args=arguments, name="MainProcess")
     process.start()
     deadline = time.monotonic() + program.timeout
     while process.exitcode is None and not records.poll() and time.monotonic() < deadline:
