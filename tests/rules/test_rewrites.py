@@ -1,0 +1,434 @@
+"""What each rule reports, and the exact text of its fix."""
+
+import pytest
+from rules.programs import SETUP, error_of, sides
+
+import gradfix
+from gradfix._rules.catalog import NAMES
+
+# Each has the severity, the safety, a piece of the reported line, and the change.
+REWRITES = {
+    ("missing-detach", "a crash"): (
+        "error",
+        "safe",
+        "D(fake).mean().backward()",
+        """
+          for x in batches:
+              fake = G(z)
+              opt_d.zero_grad()
+        -     D(fake).mean().backward()
+        +     D(fake.detach()).mean().backward()
+              opt_d.step()
+              opt_g.zero_grad()
+              D(fake).sum().backward()
+              opt_g.step()
+        """,
+    ),
+    ("missing-detach", "waste"): (
+        "warning",
+        "safe",
+        "D(G(z)).sum()",
+        """
+          for x in batches:
+              opt_d.zero_grad()
+        -     D(G(z)).sum().backward()
+        +     D(G(z).detach()).sum().backward()
+              opt_d.step()
+              opt_g.zero_grad()
+              D(G(z)).mean().backward()
+              opt_g.step()
+        """,
+    ),
+    ("missing-detach", "by keyword"): (
+        "error",
+        "safe",
+        "input=fake",
+        """
+          for x in batches:
+              fake = G(z)
+              opt_d.zero_grad()
+        -     D(input=fake).mean().backward()
+        +     D(input=fake.detach()).mean().backward()
+              opt_d.step()
+              opt_g.zero_grad()
+              D(fake).sum().backward()
+              opt_g.step()
+        """,
+    ),
+    ("forward-outside-loop", "moved with its noise"): (
+        "error",
+        "safe",
+        "F.mse_loss",
+        """
+        - noise = torch.randn(8, 4)  # fresh
+        - fake = G(noise)
+          for x in batches:
+        +     noise = torch.randn(8, 4)  # fresh
+        +     fake = G(noise)
+              opt_g.zero_grad()
+              F.mse_loss(fake, x).backward()
+              opt_g.step()
+        """,
+    ),
+    ("forward-outside-loop", "fixed noise stays"): (
+        "error",
+        "safe",
+        "F.mse_loss",
+        """
+          fixed_noise = torch.randn(8, 4)
+        - fake = G(fixed_noise)
+          for x in batches:
+        +     fake = G(fixed_noise)
+              opt_g.zero_grad()
+              F.mse_loss(fake, x).backward()
+              opt_g.step()
+        """,
+    ),
+    ("forward-outside-loop", "copied if read before"): (
+        "error",
+        "safe",
+        "F.mse_loss",
+        """
+          noise = torch.randn(8, 4)
+          fake = G(noise)
+          print(fake)
+          for x in batches:
+        +     noise = torch.randn(8, 4)
+        +     fake = G(noise)
+              opt_g.zero_grad()
+              F.mse_loss(fake, x).backward()
+              opt_g.step()
+        """,
+    ),
+    ("stale-output", "computed again"): (
+        "error",
+        "safe",
+        "score.sum()",
+        """
+          for x in batches:
+              fake = G(z)
+              score = D(fake.detach())
+              opt_d.zero_grad()
+              score.mean().backward()
+              opt_d.step()
+              opt_g.zero_grad()
+        +     score = D(fake)
+              score.sum().backward()
+              opt_g.step()
+        """,
+    ),
+    ("stale-output", "the fresh one is read"): (
+        "error",
+        "safe",
+        "score.sum()",
+        """
+          for x in batches:
+              fake = G(z)
+              score = D(fake.detach())
+              opt_d.zero_grad()
+              score.mean().backward()
+              opt_d.step()
+              opt_g.zero_grad()
+              fresh = D(fake)
+        -     score.sum().backward()
+        +     fresh.sum().backward()
+              opt_g.step()
+        """,
+    ),
+    ("needless-retain-graph", "by keyword"): (
+        "warning",
+        "safe",
+        "retain_graph=True",
+        """
+          for x in batches:
+              opt_g.zero_grad()
+        -     G(x).sum().backward(retain_graph=True)
+        +     G(x).sum().backward()
+              opt_g.step()
+        """,
+    ),
+    ("needless-retain-graph", "by position"): (
+        "warning",
+        "safe",
+        "z, True",
+        """
+          for x in batches:
+              opt_g.zero_grad()
+        -     G(x).backward(z, True)
+        +     G(x).backward(z)
+              opt_g.step()
+        """,
+    ),
+    ("needless-retain-graph", "only the last of two"): (
+        "warning",
+        "safe",
+        "y.norm()",
+        """
+          y = G(z)
+          y.sum().backward(retain_graph=True)
+        - y.norm().backward(retain_graph=True)
+        + y.norm().backward()
+        """,
+    ),
+    ("direct-forward-call", "a module"): (
+        "warning",
+        "safe",
+        ".forward",
+        """
+        - y = G.forward(z)
+        + y = G(z)
+        """,
+    ),
+    ("direct-forward-call", "a hook changes the numbers"): (
+        "error",
+        "unsafe",
+        "G.forward",
+        """
+          G.register_forward_hook(lambda module, args, out: out * 2)
+        - y = G.forward(z)
+        + y = G(z)
+        """,
+    ),
+    ("direct-forward-call", "only the name suggests a module"): (
+        "warning",
+        "unsafe",
+        ".forward",
+        """
+          def predict(model, x):
+        -     return model.forward(x)
+        +     return model(x)
+        """,
+    ),
+    ("early-step", "the later loss waits"): (
+        "error",
+        "safe",
+        "g_loss.backward",
+        """
+          for x in batches:
+              fake = G(z)
+              d_loss = D(fake.detach()).mean()
+        -     g_loss = D(fake).sum()
+              opt_d.zero_grad()
+              d_loss.backward()
+              opt_d.step()
+              opt_g.zero_grad()
+        +     g_loss = D(fake).sum()
+              g_loss.backward()
+              opt_g.step()
+        """,
+    ),
+    ("carried-state", "cut after the step"): (
+        "error",
+        "safe",
+        "h = G(",
+        """
+          h = z
+          for x in batches:
+              h = G(h + x)
+              opt_g.zero_grad()
+              h.sum().backward()
+              opt_g.step()
+        +     h = h.detach()
+        """,
+    ),
+    ("carried-state", "a bare detach"): (
+        "error",
+        "safe",
+        "h = G(",
+        """
+          h = z
+          for x in batches:
+              h = G(h + x)
+              opt_g.zero_grad()
+              h.sum().backward()
+              opt_g.step()
+        -     h.detach()
+        +     h = h.detach()
+        """,
+    ),
+    ("shared-graph", "two tasks"): (
+        "error",
+        "safe",
+        "y.sum()",
+        """
+          for x in batches:
+              opt_g.zero_grad()
+              y = G(x)
+        -     y.sum().backward()
+        +     y.sum().backward(retain_graph=True)
+              y.norm().backward()
+              opt_g.step()
+        """,
+    ),
+    ("shared-graph", "a penalty"): (
+        "error",
+        "safe",
+        "autograd.grad",
+        """
+          for x in batches:
+              x = x.clone().requires_grad_()
+              y = D(x).sum()
+        -     (slope,) = torch.autograd.grad(y, x)
+        +     (slope,) = torch.autograd.grad(y, x, create_graph=True)
+              opt_d.zero_grad()
+              (y + slope.norm()).backward()
+              opt_d.step()
+        """,
+    ),
+    ("inplace-on-saved", "an augmented assignment"): (
+        "error",
+        "safe",
+        "y +=",
+        """
+          for x in batches:
+              y = G(x).relu()
+        -     y += x
+        +     y = y + x
+              opt_g.zero_grad()
+              y.sum().backward()
+              opt_g.step()
+        """,
+    ),
+    ("inplace-on-saved", "an in-place layer"): (
+        "error",
+        "safe",
+        "inplace=",
+        """
+          for x in batches:
+        -     y = F.relu(G(x).exp(), inplace=True)
+        +     y = F.relu(G(x).exp())
+              opt_g.zero_grad()
+              y.sum().backward()
+              opt_g.step()
+        """,
+    ),
+    ("uncalled-method", "it raises"): (
+        "error",
+        "safe",
+        "loss.item",
+        """
+          total = 0
+          for x in batches:
+              loss = G(x).sum()
+              opt_g.zero_grad()
+              loss.backward()
+              opt_g.step()
+        -     total += loss.item
+        +     total += loss.item()
+        """,
+    ),
+    ("uncalled-method", "it does nothing"): (
+        "error",
+        "unsafe",
+        "opt_g.zero_grad",
+        """
+          for x in batches:
+        -     opt_g.zero_grad
+        +     opt_g.zero_grad()
+              G(x).sum().backward()
+              opt_g.step()
+        """,
+    ),
+    ("gradient-leak", "never cleared"): (
+        "error",
+        "unsafe",
+        "opt_g.step",
+        """
+          for x in batches:
+        +     opt_g.zero_grad()
+              G(x).sum().backward()
+              opt_g.step()
+        """,
+    ),
+    ("gradient-leak", "from the other loss"): (
+        "error",
+        "unsafe",
+        "opt_d.step",
+        """
+          for x in batches:
+              opt_g.zero_grad()
+              D(G(z)).mean().backward()
+              opt_g.step()
+        +     opt_d.zero_grad()
+              D(x).sum().backward()
+              opt_d.step()
+        """,
+    ),
+    ("cut-gradient", "the whole loss"): (
+        "error",
+        "safe",
+        ".detach()",
+        """
+          for x in batches:
+        -     loss = G(x).detach().sum()
+        +     loss = G(x).sum()
+              opt_g.zero_grad()
+              loss.backward()
+              opt_g.step()
+        """,
+    ),
+    ("cut-gradient", "one term"): (
+        "error",
+        "unsafe",
+        ".item()",
+        """
+          for x in batches:
+              y = G(x)
+        -     loss = y.sum() + y.norm().item()
+        +     loss = y.sum() + y.norm()
+              opt_g.zero_grad()
+              loss.backward()
+              opt_g.step()
+        """,
+    ),
+    ("graph-hoarding", "a total"): (
+        "warning",
+        "safe",
+        "total +=",
+        """
+          total = 0
+          for x in batches:
+              loss = G(x).sum()
+              opt_g.zero_grad()
+              loss.backward()
+              opt_g.step()
+        -     total += loss
+        +     total += loss.detach()
+          print(total)
+        """,
+    ),
+    ("graph-hoarding", "a list"): (
+        "warning",
+        "safe",
+        ".append",
+        """
+          losses = []
+          for x in batches:
+              loss = G(x).sum()
+              opt_g.zero_grad()
+              loss.backward()
+              opt_g.step()
+        -     losses.append(loss)
+        +     losses.append(loss.detach())
+          print(losses)
+        """,
+    ),
+}
+
+
+def test_every_rule_has_a_rewrite():
+    assert {rule for rule, _ in REWRITES} == set(NAMES.values())
+
+
+@pytest.mark.parametrize(("rule", "name"), REWRITES)
+def test_rewrite(rule, name):
+    severity, safety, piece, diff = REWRITES[rule, name]
+    before, after = (SETUP + side for side in sides(diff))
+    (line,) = (number for number, text in enumerate(before.splitlines(), 1) if piece in text)
+    assert gradfix.fix_source(before, unsafe_fixes=True) == after
+    (finding,) = gradfix.check_source(before).findings
+    assert (finding.rule, finding.severity, finding.fix.safety) == (rule, severity, safety)
+    assert (finding.line, finding.included) == (line, safety == "safe")
+    assert (finding.raises is None) == (error_of(before) is None)
+    assert error_of(after) is None
+    assert gradfix.check_source(after).findings == ()
