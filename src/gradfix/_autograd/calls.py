@@ -230,7 +230,7 @@ def _doubted(state: State, term: Term, tensor: Tensor) -> list[tuple[int, Node]]
 
 
 def _unknown(state: State, term: Term, name: str, inputs: list[Input], weights: Weights) -> Tensor:
-    """An unknown call is an operation on its arguments. It may also run or step what it is given."""
+    """An unknown call is an operation on its arguments. It may run or step what it is given."""
     tensors = state.tensors
     given = Seq.of(*term.args, *term.kwargs.values())
     networks = tensors.network_weights(given)

@@ -19,12 +19,12 @@ _FILLERS = _OPTIMIZERS | words("net network model module self")
 _SETTINGS = words("opt opts args arg cfg config conf hparams hp hps options flags settings")
 _NUMBERS = words(
     "lambda lambd lamb lam lmbda weight alpha beta gamma eps epsilon coef coeff factor rate lr tau "
-    "temperature size num n dim step steps epoch ratio margin w index idx i device scale clip decay "
-    "category shape batchsize"
+    "temperature size num n dim step steps epoch ratio margin w index idx i device scale clip "
+    "decay category shape batchsize"
 )
 _DATA = words(
-    "real label labels target targets batch data loader dataloader dataset trainloader image images "
-    "img imgs y valid ones zeros mask noise z reward rewards done dones true gt"
+    "real label labels target targets batch data loader dataloader dataset trainloader image "
+    "images img imgs y valid ones zeros mask noise z reward rewards done dones true gt"
 )
 _NOISE = words("z noise noises latent latents seed seeds code codes eps")
 _FIXED = words("fixed fix const constant static ref reference x data input inputs batch real")

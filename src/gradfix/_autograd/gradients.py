@@ -73,7 +73,7 @@ class Gradients:
         if backward.inputs is not None:
             running = leading_to(reach, backward.inputs)
             if not backward.is_query:
-                running |= backward.inputs & reach.keys()  # type: ignore[arg-type]
+                running.update(node for node in reach if node in backward.inputs)
             reach = {node: guard for node, guard in reach.items() if node in running}
         backward.reach = reach
         self._count_paths(backward)
@@ -105,7 +105,9 @@ class Gradients:
             paths[edge.node] = paths.get(edge.node, 0) + 1
         for node, reached in backward.reach.items():
             count = paths.get(node, 0)
-            for guard, target in (*node.weights, *(edge[:2] for edge in node.parents)):
+            links: list[tuple[int, Node | Weight]] = [*node.weights]
+            links += (edge[:2] for edge in node.parents)
+            for guard, target in links:
                 if both(reached, guard):
                     paths[target] = (paths.get(target, 0) + count) % _PATHS_MODULUS
 

@@ -69,7 +69,7 @@ class Hooks:
         hooks = self.of(module)
         for hook in hooks:
             if hook.is_early and isinstance(given := self._fire(m, hook, module, call), Seq | Term):
-                args = [v for _, v in given.entries] if isinstance(given, Seq) else [given]
+                args = [v for _, v in (given if isinstance(given, Seq) else Seq.of(given)).entries]
                 call = Call(call.node, args, call.kwargs, call.operands)
         result = forward(call)
         for hook in hooks:

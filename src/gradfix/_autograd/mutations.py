@@ -144,7 +144,7 @@ def special_method(state: State, term: Term) -> Tensor | None:
     own, networks = tensors.inputs([term.receiver]), tensors.network_weights(term.receiver)
     if term.name == "requires_grad_":
         enabled = state.truth(term.argument(0, "requires_grad") or term.kwargs.get("mode") or YES)
-        if networks:
+        if networks and not tensors.weights_in(own):
             _switch(state, networks, term.guard, enabled)
         else:
             _set_requires_grad(state, term, own, enabled)

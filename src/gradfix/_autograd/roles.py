@@ -126,11 +126,11 @@ class Roles:
         is_optimizer_subclass = term.kind is Kind.UNKNOWN and spellings.is_optimizer_class(
             term.name
         )
-        if is_optimizer_subclass or (
-            is_stepped and (has_parameters or conventions.is_optimizer(name))
+        if (
+            is_optimizer_subclass
+            or (is_stepped and (has_parameters or conventions.is_optimizer(name)))
+            or ("zero_grad" in methods and conventions.is_optimizer(name))
         ):
-            self.optimizers[term] = None
-        elif "zero_grad" in methods and conventions.is_optimizer(name):
             self.optimizers[term] = None
         elif term in self.optimizers:
             return

@@ -81,18 +81,18 @@ class Shortcuts:
         with m.noting_dependencies() as dependencies:
             result = forward()
         terms = m.log[first:]
+        outputs: list[Value] = []
         is_pure = m.live == live and m.milestones == milestones and not m.has_changed_since(start)
-        if is_pure and len(terms) >= _TERMS_WORTH_A_PLAN and _signature(result, outputs := []):
-            if outputs and all(self._only_computes(term, live, mode) for term in terms):
-                parts = self._condensed(terms, slots, outputs)
-                if parts is not None:
-                    older = [entry for entry in dependencies if entry[2].time <= start]
-                    plan = Plan(
-                        instance, parts, outputs, m.snapshot(result, call.node), older, hooks
-                    )
-                    self._plans[key, bool(mode)] = plan
-                    given = [Seq.of(*slots), Seq.of(*outputs)]
-                    self.by_term[m.emit(Kind.MARK, call.node, "ran", instance.shadow, given)] = plan
+        if not is_pure or len(terms) < _TERMS_WORTH_A_PLAN or not _signature(result, outputs):
+            return result
+        if not outputs or not all(self._only_computes(term, live, mode) for term in terms):
+            return result
+        if (parts := self._condensed(terms, slots, outputs)) is not None:
+            older = [entry for entry in dependencies if entry[2].time <= start]
+            plan = Plan(instance, parts, outputs, m.snapshot(result, call.node), older, hooks)
+            self._plans[key, bool(mode)] = plan
+            given = [Seq.of(*slots), Seq.of(*outputs)]
+            self.by_term[m.emit(Kind.MARK, call.node, "ran", instance.shadow, given)] = plan
         return result
 
     def _repeat(self, m: Machine, plan: Plan, call: Call, slots: list[Value]) -> Value:

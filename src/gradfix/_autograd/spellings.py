@@ -43,8 +43,9 @@ WRAPPERS = words(
 )
 RECURRENT_LAYERS = words("LSTM GRU RNN LSTMCell MultiheadAttention")
 MODULE_METHODS = words(
-    "parameters named_parameters modules named_modules children named_children register_forward_hook "
-    "register_forward_pre_hook register_backward_hook register_full_backward_hook add_module"
+    "parameters named_parameters modules named_modules children named_children add_module "
+    "register_forward_hook register_forward_pre_hook register_backward_hook "
+    "register_full_backward_hook"
 )
 SELF_RETURNING = words("to cuda train eval requires_grad_ apply share_memory pin_memory to_empty")
 BACKWARD_CALLS = words("backward grad manual_backward")

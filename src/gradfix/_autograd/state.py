@@ -20,7 +20,7 @@ from gradfix._interp.values import Term, Value, options_of
 
 
 class Assumption(NamedTuple):
-    """An excerpt's unbound name is taken to be a network's output, made anew where `at` reads it."""
+    """An excerpt's unbound name is a network's output, made anew where `at` reads it."""
 
     network: Term
     at: ast.AST

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any, TypeVar, cast
 
 from gradfix._autograd import conventions, operations, roles
 from gradfix._autograd.gradients import leading_to, upstream
@@ -17,6 +18,8 @@ from gradfix._interp.functions import receiver_of
 from gradfix._interp.records import Frame
 from gradfix._interp.values import Instance, Kind, Term, Value, terms_in
 from gradfix._source.span import Span
+
+_Answer = TypeVar("_Answer")
 
 
 @dataclass(eq=False)
@@ -68,7 +71,13 @@ class Trace:
         self.clears = state.gradients.clears
         self.faults = state.gradients.faults
         self._useful: dict[tuple[Backward, bool], set[Node]] = {}
-        self.memo: dict[object, object] = {}  # for indexes that only some rules need
+        self._answers: dict[Hashable, Any] = {}
+
+    def once(self, build: Callable[..., _Answer], *arguments: Hashable) -> _Answer:
+        """`build(self, *arguments)`, remembered: for indexes that only some rules need."""
+        if (build, *arguments) not in self._answers:
+            self._answers[build, *arguments] = build(self, *arguments)
+        return cast(_Answer, self._answers[build, *arguments])
 
     def tensor(self, term: Term) -> Tensor:
         return self.state.tensors.of[term]
@@ -96,7 +105,8 @@ class Trace:
             ):
                 failure = by_backward.setdefault(fault.backward, Failure(fault.backward, []))
                 failure.faults.append(fault)
-        found, seen = [], set()
+        found: list[Failure] = []
+        seen: set[object] = set()
         for failure in by_backward.values():
             site = site_of(failure.backward.term)
             broken = {(site, node.term.node, node.term.by.node) for node in failure.nodes}

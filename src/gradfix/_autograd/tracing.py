@@ -31,9 +31,10 @@ def trace_entry(
     trace = _traced(Interpreter(project, Torch(in_full), watched, file), entry)
     plans = set(trace.state.shortcuts.by_term.values())
     more = {plan.owner.cls.name for plan in plans if needs_full_walk(trace.state, plan)}
-    owners = {plan.owner for plan in plans}
+    owners: dict[object, str] = {plan.owner: plan.owner.cls.name for plan in plans}
     for fault in trace.faults:  # an in-place operation within a forward pass
-        more.update(f.callee.cls.name for f in fault.cause.term.frame.stack() if f.callee in owners)  # type: ignore[union-attr]
+        callees = (frame.callee for frame in fault.cause.term.frame.stack())
+        more.update(owners[callee] for callee in callees if callee in owners)
     return trace_entry(project, file, entry, watched, in_full | more) if more else trace
 
 

@@ -57,8 +57,8 @@ def replay(state: State, term: Term, name: str) -> Tensor | None:
             held = [(g, weight) for weight, g in optimizer.weights.items()]
             state.gradients.clear(term, guard, held, to_none=to_none)
         if not own:
-            weights = tensors.network_weights(term.receiver) or _anything(state, term)
-            state.gradients.clear(term, term.guard, weights, to_none=to_none)
+            cleared = tensors.network_weights(term.receiver) or _anything(state, term)
+            state.gradients.clear(term, term.guard, cleared, to_none=to_none)
     return None
 
 

@@ -1,5 +1,6 @@
 """Puts the commands together."""
 
+from collections.abc import Callable
 from typing import Annotated
 
 import typer
@@ -14,7 +15,7 @@ from gradfix._cli.status import Status, exiting
 from gradfix._cli.verify import VerifyCommand, verify
 from gradfix._version import __version__
 
-COMMANDS = (check, diff, apply, explain, pr)
+COMMANDS: tuple[Callable[..., Status], ...] = (check, diff, apply, explain, pr)
 
 
 def build_app() -> typer.Typer:

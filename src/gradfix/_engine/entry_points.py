@@ -125,7 +125,7 @@ class EntryPoints:
     def _outline(self, path: Path) -> _Outline | None:
         if path not in self._outlines:
             file = self._project.parsed(path)
-            self._outlines[path] = file and _Outline(file)
+            self._outlines[path] = _Outline(file) if file else None
         return self._outlines[path]
 
     def _seeds(self, path: Path) -> Iterator[Unit]:

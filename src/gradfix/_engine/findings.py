@@ -47,7 +47,8 @@ class Presenter:
         """Made of what stays when lines shift: the function, the line's text, which of its like."""
         at = verdict.proposal.report.at
         file = self._original.file(at.path)
-        names, first, block = [], 1, file.tree.body
+        names: list[str] = []
+        first, block = 1, file.tree.body
         while scope := next((s for s in syntax.statements_in(block) if _holds(s, at.line)), None):
             assert isinstance(scope, (*syntax.FUNCTIONS, ast.ClassDef))
             names, first, block = [*names, scope.name], scope.lineno, scope.body

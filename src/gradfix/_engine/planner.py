@@ -175,9 +175,11 @@ class Planner:
         proposal, candidate = verdict.proposal, verdict.candidate
         first = self._first.get(proposal.key)
         same = [
-            c for c in (first.report.candidates if first else ())
-            if candidate and (c.description, len(c.edits)) == (candidate.description, len(candidate.edits))
-        ]  # fmt: skip
+            c
+            for c in (first.report.candidates if first else ())
+            if candidate
+            and (c.description, len(c.edits)) == (candidate.description, len(candidate.edits))
+        ]
         is_free = bool(same) and _stage(proposal) is Stage.TIDY
         near = [v for v in self._included if v.proposal.territory & proposal.territory]
         if same and (is_free or not near):

@@ -47,7 +47,8 @@ def define_class(m: Machine, node: ast.ClassDef) -> Class:
     cls = Class(node.name, node)
     outer = m.frame.scope
     cls.scope = Scope(outer.file, outer, TRUE, pending=dict(syntax.definitions(node)), owner=cls)
-    ancestors, outside = [cls], []
+    ancestors = [cls]
+    outside: list[str] = []
     for base_node in node.bases:
         base = m.evaluate(base_node.value if isinstance(base_node, ast.Subscript) else base_node)
         if isinstance(base, Class):

@@ -100,8 +100,8 @@ def _run_method(m: Machine, cls: Class, entry: Entry) -> None:
         m.assumed_loop = list(trip.stack())[-1].loop if trip else None
     if not is_driven and not entry.is_sole:
         m.live = TRUE
-        for name in list(instance.cells):
-            _escape(m, m.read(instance.cells, name) or NONE)
+        for key in list(instance.cells):
+            _escape(m, m.read(instance.cells, key) or NONE)
 
 
 def methods_of(cls: Class) -> dict[str, Method]:

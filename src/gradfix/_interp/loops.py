@@ -187,8 +187,9 @@ def _zipped_source(m: Machine, zipped: Zipped, node: Node) -> _Source:
 
 
 def _run(m: Machine, source: _Source, node: Node, body: Body) -> int:
-    size = source.size.value if isinstance(source.size, Const) else None
-    is_sized = isinstance(size, int)
+    known = source.size.value if isinstance(source.size, Const) else None
+    is_sized = isinstance(known, int)
+    size = known if isinstance(known, int) else budgets.UNROLLED_TRIPS
     is_exact = is_sized and (size == source.available or size <= 1)
     may_be_empty = source.size is not NONE and not is_sized and source.available is None
     loop = Loop(m.execution, node, m.trip, may_be_empty, is_exact)
@@ -198,7 +199,7 @@ def _run(m: Machine, source: _Source, node: Node, body: Body) -> int:
         runs = unknown_condition(m, "runs", m.identity(source.size), expected=True)
     m.live, m.exits = m.guards.both(before, runs), Exits()
     planned = source.available if source.available is not None else 1 if lateness >= 2 else 2
-    planned = min(planned, size) if is_sized else planned
+    planned = min(planned, size)
     while len(loop.trips) < planned and m.live:
         number = len(loop.trips)
         is_generic = number > 0 and not is_exact
@@ -213,7 +214,7 @@ def _run(m: Machine, source: _Source, node: Node, body: Body) -> int:
         m.exits.continued, trip.end = FALSE, m.tick()
         if source.available is None and not (trip.is_last and loop.asks_for_last):
             planned = planned_trips(m, loop)
-            planned = min(planned, size) if is_sized else planned
+            planned = min(planned, size)
     broke = m.exits.broke
     m.trip, m.exits = loop.outer, outer_exits
     m.live = m.guards.either(m.guards.either(m.live, broke), m.guards.without(before, runs))

@@ -273,7 +273,7 @@ class Machine(ABC):
             outer = both(outer, self.live)
             for guard, inner in value.options if isinstance(value, Choice) else ((TRUE, value),):
                 if guard := both(outer, guard):
-                    key = (type(inner.value), inner.value) if isinstance(inner, Const) else inner
+                    key = _key_for_merging(inner)
                     if key in merged:
                         guard = self.guards.either(guard, merged[key][0])
                     merged[key] = (guard, inner)
@@ -352,3 +352,7 @@ class Machine(ABC):
     @property
     def is_watching(self) -> bool:
         return self.deadline is None
+
+
+def _key_for_merging(value: Value) -> Hashable:
+    return (type(value.value).__name__, value.value) if isinstance(value, Const) else value

@@ -14,6 +14,7 @@ from gradfix._interp.records import Call
 from gradfix._interp.values import (
     NONE,
     Bound,
+    Choice,
     Class,
     Const,
     Count,
@@ -224,7 +225,7 @@ def _extreme(m: Machine, call: Call) -> Value | None:
     _apply_key(m, items, call)
     numbers = [value.value for _, value in items.entries if isinstance(value, Const)]
     if len(numbers) == len(items.entries) or not all(
-        isinstance(v, Term | Instance) for _, v in items.entries
+        isinstance(v, Term | Instance | Choice) for _, v in items.entries
     ):
         return m.unknown(call.node, items)
     return containers.get_item(m, items, m.unknown(call.node), call.node)

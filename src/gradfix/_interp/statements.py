@@ -208,9 +208,9 @@ def _matches(m: Machine, subject: Value, pattern: ast.pattern, node: ast.Match) 
         for part in pattern.patterns:
             holds = m.guards.either(holds, _matches(m, subject, part, node))
         return holds
-    for part in ast.walk(pattern):
-        if isinstance(part, ast.MatchAs | ast.MatchStar) and part.name:
-            names.store(m, part.name, subject if part is pattern else m.unknown(node, subject))
+    for inner in ast.walk(pattern):
+        if isinstance(inner, ast.MatchAs | ast.MatchStar) and inner.name:
+            names.store(m, inner.name, subject if inner is pattern else m.unknown(node, subject))
     is_wildcard = isinstance(pattern, ast.MatchAs) and pattern.pattern is None
     return TRUE if is_wildcard else conditions.unknown_condition(m, m.identity(subject), pattern)
 

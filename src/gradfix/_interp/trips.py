@@ -43,7 +43,7 @@ def _has_news(m: Machine, trip: Trip) -> bool:
         if execution.start < trip.start:
             break
         for _, binding in execution.reads:
-            if start < binding.time < trip.start and binding.guard:
-                if not all(map(m.library.is_inert, terms_in(binding.value))):
-                    return True
+            is_left = start < binding.time < trip.start and binding.guard
+            if is_left and not all(map(m.library.is_inert, terms_in(binding.value))):
+                return True
     return False

@@ -35,7 +35,7 @@ NO = Const(False)
 
 @dataclass(slots=True, eq=False)
 class Count(Value):
-    """A loop's index or counter. Unless exact, `witness` only stands for a value on a later trip."""
+    """A loop's index or counter. Unless exact, `witness` stands for some later value."""
 
     witness: int
     is_exact: bool

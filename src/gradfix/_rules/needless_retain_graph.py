@@ -63,9 +63,9 @@ def _reason_to_keep(trace: Trace, backward: Backward) -> str | None:
     saving = {node: guard for node, guard in backward.reach.items() if node.saves}
     for node, reached in saving.items():
         if node.is_foreign:
-            return f"a part of this graph comes from code that is not seen (line {span_of(node.term).line})"
+            return f"line {span_of(node.term).line} may bring in a graph from code that is not seen"
         if node in trace.escapes:
-            return f"this graph goes to code that is not seen (line {span_of(trace.escapes[node]).line})"
+            return f"line {span_of(trace.escapes[node]).line} hands this graph to unseen code"
         for later in trace.visitors[node]:
             if later.term.time > backward.term.time and trace.guards.both(
                 reached, later.reach[node]

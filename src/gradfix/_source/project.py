@@ -117,7 +117,7 @@ class Project:
         return self._search_paths[folder]
 
     def _descend(self, folder: str, parts: list[str]) -> Location | None:
-        stem = os.sep.join([folder, *parts])
+        stem = os.sep.join([folder, *parts])  # noqa: PTH118 - `Path` is too slow for this many
         if (file := self._by_name.get(f"{stem}{os.sep}__init__.py")) is not None:
             return Location(file, stem)
         if parts and (file := self._by_name.get(f"{stem}.py")) is not None:

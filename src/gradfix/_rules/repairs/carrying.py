@@ -136,10 +136,10 @@ class Carry:
         for earlier in reversed(st.during(self.trace, 0, self.loop.trips[0].start)):
             for write in earlier.writes:
                 if write.owner is binding.owner and st.label_of(write) == label:
-                    is_plain = isinstance(earlier.node, ast.Assign) and len(earlier.writes) == 1
-                    if not is_plain or any(self.trace.nodes_in(write.value)):
+                    if not isinstance(earlier.node, ast.Assign) or len(earlier.writes) > 1:
                         return None
-                    return earlier.frame.file.text_of(earlier.node.value)  # type: ignore[attr-defined]
+                    has_graph = any(self.trace.nodes_in(write.value))
+                    return None if has_graph else earlier.frame.file.text_of(earlier.node.value)
         return None
 
     def _is_only_summed(self) -> bool:
@@ -173,8 +173,9 @@ def _spelling(binding: Binding, frame: Frame) -> str | None:
         return None
     if isinstance(target, ast.Attribute):
         return f"{holder}.{target.attr}"
-    is_keyed = isinstance(target, ast.Subscript) and isinstance(target.slice, ast.Constant)
-    return f"{holder}[{binding.by.frame.file.text_of(target.slice)}]" if is_keyed else None  # type: ignore[union-attr]
+    if isinstance(target, ast.Subscript) and isinstance(target.slice, ast.Constant):
+        return f"{holder}[{binding.by.frame.file.text_of(target.slice)}]"
+    return None
 
 
 def _path_to(owner: Value, frame: Frame) -> str | None:

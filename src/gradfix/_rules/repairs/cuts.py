@@ -61,23 +61,20 @@ def crossings(
     ]
 
 
-def _needed_uses(trace: Trace, *, by_anyone: bool) -> dict[Term, list[int]]:
+def _needed_uses(trace: Trace, by_anyone: bool) -> dict[Term, list[int]]:
     """For each tensor, the times at which it enters an operation that must send a gradient back."""
-    key = (_needed_uses, by_anyone)
-    if key not in trace.memo:
-        needed: dict[Term, list[int]] = {}
-        for backward in trace.backwards:
-            useful = trace.useful_to(backward, by_anyone=by_anyone)
-            wanted = trace.wanted_by(backward, by_anyone=by_anyone)
-            for root in backward.roots:
-                needed.setdefault(root.through, []).append(backward.term.time)
-            for node in useful:
-                for edge in node.parents:
-                    is_live = trace.guards.both(backward.reach.get(node, 1), edge.guard)
-                    if is_live and (edge.node in useful or edge.node in wanted):
-                        needed.setdefault(edge.through, []).append(node.term.time)
-        trace.memo[key] = needed
-    return trace.memo[key]  # type: ignore[return-value]
+    needed: dict[Term, list[int]] = {}
+    for backward in trace.backwards:
+        useful = trace.useful_to(backward, by_anyone=by_anyone)
+        wanted = trace.wanted_by(backward, by_anyone=by_anyone)
+        for root in backward.roots:
+            needed.setdefault(root.through, []).append(backward.term.time)
+        for node in useful:
+            for edge in node.parents:
+                is_live = trace.guards.both(backward.reach.get(node, 1), edge.guard)
+                if is_live and (edge.node in useful or edge.node in wanted):
+                    needed.setdefault(edge.through, []).append(node.term.time)
+    return needed
 
 
 @dataclass
@@ -130,10 +127,11 @@ class Cutter:
         tensor, node = edge.through, edge.node
         can_pass = depth > 0 and not node.weights and bool(node.parents)
         is_internal = any(
-            is_network_frame(frame) and frame.spans(tensor.time)
+            is_network_frame(frame)
+            and frame.spans(tensor.time)
             and not frame.spans(self.backward.term.time)
             for frame in consumer.term.frame.stack()
-        )  # fmt: skip
+        )
         if is_internal and can_pass and (further := self._cut_behind(node, style, depth)):
             return further
         for port in self._ranked(consumer, tensor, style):
@@ -173,7 +171,7 @@ class Cutter:
             return self.within(port) and not self._holds_useful(port)
         if self.by_anyone and ports.is_inside_network(port, self.backward.term):
             return False  # to save work is no reason to change what a network is
-        needed = _needed_uses(self.trace, by_anyone=self.by_anyone)
+        needed = self.trace.once(_needed_uses, self.by_anyone)
         return all(
             ports.nesting_of(self.trace, passage.value) == nesting
             and not any(

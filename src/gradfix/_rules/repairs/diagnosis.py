@@ -95,11 +95,12 @@ class Diagnosis:
         weights.update(weight for node in behind for _, weight in node.weights)
         start = min((node.term.time for node in self.outdated), default=self.moment)
         return any(
-            start < step.term.time < self.backward.term.time and step.updates
+            start < step.term.time < self.backward.term.time
+            and step.updates
             and self.trace.is_plausible(step.guard, self.backward.guard)
             and any(self.trace.is_plausible(step.weights.get(weight, 0)) for weight in weights)
             for step in self.trace.steps
-        )  # fmt: skip
+        )
 
     @cached_property
     def hoisted_from(self) -> Loop | None:
@@ -176,6 +177,8 @@ def failing_use(diagnosis: Diagnosis) -> Span:
 
 
 def diagnoses(trace: Trace) -> list[Diagnosis]:
-    if diagnoses not in trace.memo:
-        trace.memo[diagnoses] = [Diagnosis(trace, failure) for failure in trace.failures]
-    return trace.memo[diagnoses]  # type: ignore[return-value]
+    return trace.once(_diagnosed)
+
+
+def _diagnosed(trace: Trace) -> list[Diagnosis]:
+    return [Diagnosis(trace, failure) for failure in trace.failures]

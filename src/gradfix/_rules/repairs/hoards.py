@@ -27,10 +27,10 @@ def hoards(trace: Trace) -> Iterator[Hoard]:
     for node in trace.state.tensors.nodes:
         statement = node.term.by
         key = tuple(execution.node for execution in statement.stack())
-        if node.term.name == "add" and node not in trace.reached and key not in seen:
-            if _continues_itself(node) and (hoard := _total(trace, node)):
-                seen.add(key)
-                yield hoard
+        is_sum = node.term.name == "add" and node not in trace.reached and key not in seen
+        if is_sum and _continues_itself(node) and (hoard := _total(trace, node)):
+            seen.add(key)
+            yield hoard
     for items, call, statement in trace.machine.appended:
         trips = [
             t for t in (statement.trip.stack() if statement.trip else ()) if t.start > items.born

@@ -35,9 +35,9 @@ def mentions(trace: Trace) -> Iterator[Mention]:
     for term in trace.machine.log:
         if term.kind is Kind.DISCARD and _is_training_method(trace, term):
             yield Mention(term, Outcome.DOES_NOTHING)
-        elif term.kind is Kind.ATTRIBUTE and term.name in _TENSOR_METHODS:
-            if _is_tensor(trace, term.receiver, term.name):
-                named[term] = None
+        is_method = term.kind is Kind.ATTRIBUTE and term.name in _TENSOR_METHODS
+        if is_method and _is_tensor(trace, term.receiver, term.name):
+            named[term] = None
     for term in trace.machine.log if named else ():
         for used in (t for value in (term.receiver, *term.args) for t in terms_in(value)):
             if used in named and named[used] is None:

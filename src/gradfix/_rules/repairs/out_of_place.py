@@ -62,8 +62,8 @@ def _rewritten(write: Term) -> Iterator[Remedy]:
         is_statement = isinstance(statement, ast.Expr) and statement.value is node
         fresh = _out_of_place(file, node, file.text_of(receiver))
         if is_statement and syntax.is_path(receiver):
-            edit = Replace(st.span_at(write.by), f"{file.text_of(receiver)} = {fresh}")
-            yield Remedy("Use the out-of-place form", edit)
+            assignment = f"{file.text_of(receiver)} = {fresh}"
+            yield Remedy("Use the out-of-place form", Replace(st.span_at(write.by), assignment))
         elif not is_statement:
             yield Remedy("Work on a clone", Suffix(Span.of(file.path, receiver), ".clone()"))
 

@@ -69,9 +69,9 @@ def _into_frame(frame: Frame) -> Iterator[Port]:
 
 
 def _out_of(node: ast.AST, frame: Frame | None, value: Value | None, time: int) -> Iterator[Port]:
-    if isinstance(node, ast.expr) and frame is not None and value is not None:
-        if not isinstance(getattr(node, "ctx", None), ast.Store):
-            yield Port(node, frame, value, Way.OUT_OF_MAKER, time, 1 << 60)
+    is_target = isinstance(getattr(node, "ctx", None), ast.Store)
+    if isinstance(node, ast.expr) and frame is not None and value is not None and not is_target:
+        yield Port(node, frame, value, Way.OUT_OF_MAKER, time, 1 << 60)
 
 
 def _out_of_frame(frame: Frame) -> Iterator[Port]:
@@ -101,24 +101,24 @@ def makers(trace: Trace, consumer: Node, tensor: Term) -> list[Port]:
             break
         if _holds(frame.result, tensor):
             ports += _out_of_frame(frame)
-            statement = frame.caller.node if frame.caller else None
-            is_taken = frame.caller and any(b.value is tensor for b in frame.caller.writes)
-            if is_taken and isinstance(statement, ast.Assign) and frame.result is not tensor:
-                if isinstance(statement.value, ast.Subscript):
-                    ports += _out_of(statement.value, frame.parent, tensor, frame.end)
+            caller = frame.caller
+            taken = getattr(caller.node, "value", None) if caller else None
+            is_bound = caller is not None and any(b.value is tensor for b in caller.writes)
+            if is_bound and isinstance(taken, ast.Subscript):  # as in `x = features(y)[-1]`
+                ports += _out_of(taken, frame.parent, tensor, frame.end)
     return ports[::-1]
 
 
 def passages(trace: Trace, port: Port) -> list[Port]:
     """Every time that the program evaluates this expression."""
-    key = (passages, port.way is Way.OUT_OF_MAKER)
-    if key not in trace.memo:
-        index: dict[ast.expr, list[Port]] = {}
-        for passage in _all_ports(trace, made=key[1]):
-            index.setdefault(passage.node, []).append(passage)
-        trace.memo[key] = index
-    index = trace.memo[key]  # type: ignore[assignment]
-    return index.get(port.node, [port])
+    return trace.once(_by_expression, port.way is Way.OUT_OF_MAKER).get(port.node, [port])
+
+
+def _by_expression(trace: Trace, made: bool) -> dict[ast.expr, list[Port]]:
+    index: dict[ast.expr, list[Port]] = {}
+    for passage in _all_ports(trace, made=made):
+        index.setdefault(passage.node, []).append(passage)
+    return index
 
 
 def _all_ports(trace: Trace, *, made: bool) -> Iterator[Port]:

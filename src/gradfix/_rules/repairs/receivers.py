@@ -80,16 +80,19 @@ def direct_calls(trace: Trace) -> Iterator[DirectCall]:
                 )
 
 
-def _possibilities(value: Value) -> Iterator[Value]:
-    if isinstance(value, Seq | Choice):
-        for _, inner in value.entries if isinstance(value, Seq) else value.options:
-            yield from _possibilities(inner)
-    elif (
-        isinstance(value, Term) and value.args and (value.kind is Kind.PICK or value.name == "copy")
-    ):
-        yield from _possibilities(Seq.of(*value.args))
-    else:
-        yield value
+def _possibilities(receiver: Value) -> Iterator[Value]:
+    waiting, seen = [receiver], set()
+    while waiting:
+        if (value := waiting.pop()) in seen:
+            continue
+        seen.add(value)
+        is_indirect = isinstance(value, Term) and (value.kind is Kind.PICK or value.name == "copy")
+        if isinstance(value, Seq | Choice):
+            waiting += (v for _, v in (value.entries if isinstance(value, Seq) else value.options))
+        elif is_indirect and isinstance(value, Term) and value.args:
+            waiting += value.args
+        else:
+            yield value
 
 
 def _is_given_unseen(receiver: Value, obstacle: str | None) -> bool:
@@ -221,9 +224,15 @@ def _hooks(trace: Trace, receiver: Value) -> tuple[Hooked, Span | None]:
 def _acts(hook: Function) -> bool:
     """Whether a hook may return a replacement, or change a tensor or a weight in place."""
     node = hook.node
-    results = [node.body] if isinstance(node, ast.Lambda) else [
-        s.value for s in syntax.statements_in(node.body) if isinstance(s, ast.Return) and s.value
-    ]  # fmt: skip
+    results = (
+        [node.body]
+        if isinstance(node, ast.Lambda)
+        else [
+            s.value
+            for s in syntax.statements_in(node.body)
+            if isinstance(s, ast.Return) and s.value
+        ]
+    )
     for result in results:
         is_quiet = isinstance(result, ast.Call) and syntax.last_name(result.func) in _QUIET_CALLS
         if not is_quiet and not (isinstance(result, ast.Constant) and result.value is None):
@@ -232,9 +241,9 @@ def _acts(hook: Function) -> bool:
     for inner in ast.walk(node):
         is_store = isinstance(getattr(inner, "ctx", None), ast.Store)
         target = inner.target if isinstance(inner, ast.AugAssign) else inner
-        if (is_store and not isinstance(inner, ast.Name)) or isinstance(inner, ast.AugAssign):
-            if isinstance(target, ast.expr) and syntax.root_name(target) in parameters:
-                return True
+        is_change = (is_store and not isinstance(inner, ast.Name)) or target is not inner
+        if is_change and isinstance(target, ast.expr) and syntax.root_name(target) in parameters:
+            return True
     return any(
         name.endswith("_") and not name.endswith("__") for name in syntax.called_names(node)
     ) or ("register_hook" in syntax.called_names(node))

@@ -12,7 +12,7 @@ from gradfix._interp.functions import receiver_of
 from gradfix._interp.records import Binding, Execution, Frame, Loop
 from gradfix._interp.values import Seq, Table, Term
 from gradfix._rewrite.edits import Carried, Edit, InlineEdit, Relocate, Replace
-from gradfix._rules.repairs import cuts, noise, reattaching
+from gradfix._rules.repairs import cuts, noise, readers, reattaching
 from gradfix._rules.repairs import statements as st
 from gradfix._rules.repairs.diagnosis import Diagnosis
 from gradfix._source.span import Span
@@ -107,14 +107,13 @@ class Recomputer:
             if first.start > self.moment:
                 yield first
             return
-        if loop.by.frame is first.frame and isinstance(loop.node, ast.For | ast.While):
-            if first.outer is loop.by:
-                yield st.during(self.trace, first.trip.start if first.trip else 0, first.start)[0]
+        if first.outer is loop.by and first.trip and isinstance(loop.node, ast.For | ast.While):
+            yield st.during(self.trace, first.trip.start, first.start)[0]
         if first.start > loop.trips[0].start:
             yield first
 
     def _across_functions(self) -> Iterator[Recomputation]:
-        """What is made from `self` or from outer variables alone can be made in another function."""
+        """What is made from `self` or outer variables alone can be made in another function."""
         makers, user = _distinct(self._makers()), self.users[0]
         frame = st.common_frame(makers)
         if frame is None:
@@ -187,8 +186,8 @@ class Recomputer:
         if inner is None:
             return None
         inside, outside = inner
-        moved = self._movable(chosen, anchor)
-        for old, new in self._renamings(chosen, moved, users, anchor):
+        moved = readers.movable(self.trace, chosen, anchor, self.into)
+        for old, new in readers.new_names(self.trace, chosen, moved, users, anchor, self.into):
             inside += [Replace(span, new) for span in old if _within(span, chosen)]
             outside += [Replace(span, new) for span in old if not _within(span, chosen)]
         carried = tuple(
@@ -211,8 +210,9 @@ class Recomputer:
         jumps = (ast.Return, ast.Break, ast.Continue)
         if any(isinstance(inner, jumps) for inner in syntax.statements_in([statement.node])):
             return False
-        events = [*(b for b in trace.backwards if not b.is_query), *trace.steps, *trace.clears]
-        if any(statement.spans(event.term.time) for event in events):
+        events = [backward.term for backward in trace.backwards if not backward.is_query]
+        events += [*(step.term for step in trace.steps), *(clear.term for clear in trace.clears)]
+        if any(statement.spans(term.time) for term in events):
             return False
         return not any(
             statement.spans(time) and not any(other.spans(born) for other in chosen)
@@ -240,71 +240,6 @@ class Recomputer:
                     return None
                 (outside if within is None else inside).extend(plan.edits if plan else ())
         return inside, outside
-
-    def _movable(self, chosen: list[Execution], anchor: Execution) -> list[Execution]:
-        moved: list[Execution] = []
-        for statement in reversed(chosen):
-            runs = st.every_run_of(self.trace, statement.node)
-            parts = [part for run in runs for part in st.parts_of(self.trace, run)]
-            writes = [binding for part in parts for binding in part.writes]
-            has_hidden_writes = any(
-                binding.owner is not None
-                for inner in st.during(self.trace, statement.start, statement.end)
-                if inner.frame is not statement.frame
-                for binding in inner.writes
-            )
-            spans = [st.span_at(e) for e in (*moved, statement)]
-            if (
-                writes and not has_hidden_writes
-                and all(self._can_wait(binding, spans, anchor) for binding in writes)
-            ):  # fmt: skip
-                moved.append(statement)
-        return moved
-
-    def _can_wait(self, binding: Binding, moved: list[Span], anchor: Execution) -> bool:
-        """Whether everything that reads this value comes after the anchor whenever it runs."""
-        place, block = st.span_at(anchor), st.block_of(anchor)
-        rest = Span(place.path, place.line, 0, block[-1].end_lineno or 0, 1 << 20)
-        loop = self.into
-        if loop is not None and not loop.may_be_empty and anchor.outer is loop.by:
-            if anchor.node is block[0]:
-                rest = rest._replace(end_line=st.block_of(loop.by)[-1].end_lineno or 0)
-        for _, reader in binding.readers:
-            spans = [st.span_at(execution) for execution in reader.stack()]
-            if not any(area.contains(span) for span in spans for area in (rest, *moved)):
-                return False
-        return not st.has_unseen_reader(self.trace, binding)
-
-    def _renamings(
-        self,
-        chosen: list[Execution],
-        moved: list[Execution],
-        users: list[Execution],
-        anchor: Execution,
-    ) -> Iterator[tuple[list[Span], str]]:
-        """A copy takes a new name where other code goes on to read the old value."""
-        trace, frame = self.trace, anchor.frame
-        later = {n.term.by for b in trace.backwards if b.term.time >= anchor.start for n in b.reach}
-        feeding = {st.in_frame(execution, frame) for execution in later} | set(users)
-        copies = [p for e in chosen if e not in moved for p in st.parts_of(trace, e)]
-        names = {b.target.id for p in copies for b in p.writes if isinstance(b.target, ast.Name)}
-        earlier = [
-            e for e in st.during(trace, chosen[0].start, anchor.start - 1) if e.frame is frame
-        ]
-        for name in sorted(names):
-            bindings = [b for e in earlier for b in e.writes if st.label_of(b) == name]
-            own = [b for b in bindings if any(e.spans(b.by.start) for e in chosen)]
-            readers = [(b, n, e) for b in bindings for n, e in b.readers if e.start >= anchor.start]
-            others = [e for b, _, e in readers if b not in own or not (self.into or e in feeding)]
-            wanted = [(n, e) for b, n, e in readers if b in own and e not in others]
-            inner = [
-                (n, e) for b in own for n, e in b.readers if any(c.spans(e.start) for c in chosen)
-            ]
-            is_updated = any(isinstance(b.by.node, ast.AugAssign) for b in own)
-            if others and not is_updated and all(e.frame is frame for _, e in wanted):
-                nodes = [*(b.target for b in own), *(node for node, _ in (*wanted, *inner))]
-                spans = [Span.of(frame.file.path, node) for node in dict.fromkeys(nodes) if node]
-                yield spans, st.unused_name(frame, name)
 
 
 def _distinct(executions: Sequence[Execution | None]) -> list[Execution]:

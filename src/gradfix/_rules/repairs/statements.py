@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 from gradfix._autograd.trace import Trace
 from gradfix._interp import syntax
@@ -66,12 +66,18 @@ def parts_of(trace: Trace, execution: Execution) -> Iterator[Execution]:
 
 
 def every_run_of(trace: Trace, node: ast.stmt) -> list[Execution]:
-    if every_run_of not in trace.memo:
-        index: dict[ast.stmt, list[Execution]] = {}
-        for execution in trace.machine.executions:
-            index.setdefault(execution.node, []).append(execution)
-        trace.memo[every_run_of] = index
-    return trace.memo[every_run_of].get(node, [])  # type: ignore[attr-defined,no-any-return]
+    return trace.once(_by_statement).get(node, [])
+
+
+def _by_statement(trace: Trace) -> dict[ast.stmt, list[Execution]]:
+    index: dict[ast.stmt, list[Execution]] = {}
+    for execution in trace.machine.executions:
+        index.setdefault(execution.node, []).append(execution)
+    return index
+
+
+def _reads(trace: Trace) -> set[ast.expr]:
+    return {node for execution in trace.machine.executions for node, _ in execution.reads}
 
 
 def label_of(binding: Binding) -> str:
@@ -94,10 +100,7 @@ def _loads(root: ast.AST) -> dict[str, list[ast.expr]]:
 
 def has_unseen_reader(trace: Trace, binding: Binding) -> bool:
     """Whether the source reads this name somewhere that the run never came to."""
-    if has_unseen_reader not in trace.memo:
-        reads = {node for execution in trace.machine.executions for node, _ in execution.reads}
-        trace.memo[has_unseen_reader] = reads
-    seen: Iterable[ast.expr] = trace.memo[has_unseen_reader]  # type: ignore[assignment]
+    seen = trace.once(_reads)
     frame, target = binding.by.frame, binding.target
     if isinstance(target, ast.Name):
         loads = _loads(scope_node(frame)).get(target.id, [])

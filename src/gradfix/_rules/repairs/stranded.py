@@ -118,15 +118,14 @@ class _Search:
         leads = any(follows) if is_criterion else any(list(follows))
         if leads and (
             effect in (Effect.DETACH, Effect.COPY)
-            or trace.tensor(term).is_number
-            and term.kind is Kind.CALL
+            or (trace.tensor(term).is_number and term.kind is Kind.CALL)
             or not term.mode
         ):
             self.found.wraps.append(term)
         return leads or term in self.found.cuts
 
     def _is_live(self, term: Term) -> bool:
-        """Whether the term has a way of its own to the weights, so that no cut behind it matters."""
+        """Whether the term has a way of its own to the weights, whatever is cut behind it."""
         return any(w in self.weights for node in self.trace.behind(term) for _, w in node.weights)
 
     def _weights_behind(self, term: Term) -> set[Weight]:
@@ -137,9 +136,10 @@ class _Search:
         """What is left from before a step is a constant by necessity."""
         return not any(
             term.time < step.term.time < self.backward.term.time
-            and step.updates and not self.weights.isdisjoint(step.weights)
+            and step.updates
+            and not self.weights.isdisjoint(step.weights)
             for step in self.trace.steps
-        )  # fmt: skip
+        )
 
     def _is_deliberate(self, cut: Term) -> bool:
         trace, value = self.trace, reattaching.cut_value(cut)
@@ -147,9 +147,8 @@ class _Search:
         conditions = [
             e for e in cut.by.nesting() if isinstance(e.node, ast.If) and e.node not in around
         ]
-        if (
-            conditions
-            or trace.is_plausible(self.backward.guard, cut.guard ^ 1)
+        if conditions or (
+            trace.is_plausible(self.backward.guard, cut.guard ^ 1)
             and cut.trip is self.backward.term.trip
         ):
             return True
