@@ -161,6 +161,7 @@ class Torch:
         if name != "forward":
             return None
         m.emit(Kind.MARK, call.node, "direct", receiver)
+        m.patience = None
 
         def run(option: Value) -> Value:
             if isinstance(option, Instance) and modules.is_module(option):

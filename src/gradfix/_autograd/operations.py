@@ -48,8 +48,8 @@ _TABLE = {
     Effect.DETACH: "detach data numpy variable parameter",
     Effect.COPY: "item tolist tensor newtensor",
     Effect.FRESH: "long int bool byte short argmax argmin argsort nonzero eq ne gt ge lt le all "
-    "any isnan isinf isfinite zeros ones empty full rand randn randint randperm arange linspace eye "
-    "zeroslike oneslike emptylike fulllike randlike randnlike randintlike newzeros newones "
+    "any isnan isinf isfinite zeros ones empty full rand randn randint randperm arange linspace "
+    "eye zeroslike oneslike emptylike fulllike randlike randnlike randintlike newzeros newones "
     "newempty newfull new fromnumpy onehot multinomial longtensor inttensor bytetensor booltensor "
     "and or xor invert unique compare",
     Effect.NUMBER: "size dim ndimension numel nelement len format istensor allclose equal "

@@ -49,8 +49,6 @@ MODULE_METHODS = words(
 )
 SELF_RETURNING = words("to cuda train eval requires_grad_ apply share_memory pin_memory to_empty")
 BACKWARD_CALLS = words("backward grad manual_backward")
-# A file that holds none of these cannot be where a fault shows.
-TRIGGERS = (b"backward", b".forward", b"retain_graph", b"training_step", b"grad(")
 CONSTANT_CALLS = words(
     "torch.cuda.is_available torch.cuda.device_count torch.distributed.is_initialized "
     "torch.distributed.is_available torch.distributed.get_rank torch.distributed.get_world_size"

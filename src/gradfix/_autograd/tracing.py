@@ -8,7 +8,7 @@ from gradfix._autograd.reruns import needs_full_walk
 from gradfix._autograd.roles import Roles, is_unseen
 from gradfix._autograd.state import Assumption
 from gradfix._autograd.trace import Trace
-from gradfix._interp.budgets import BudgetError
+from gradfix._interp.budgets import BudgetError, FruitlessError
 from gradfix._interp.entries import Entry, run_entry
 from gradfix._interp.interpreter import Interpreter
 from gradfix._interp.values import Kind, Term, terms_in
@@ -44,6 +44,8 @@ def _traced(machine: Interpreter, entry: Entry) -> Trace:
     try:
         run_entry(machine, entry)
     except BudgetError as error:
+        if machine.patience is not None:
+            raise FruitlessError(str(error)) from error
         gap = str(error)
     except RecursionError:
         gap = "it is nested too deeply"

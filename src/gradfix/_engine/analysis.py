@@ -12,7 +12,7 @@ from gradfix._autograd.summary import FaultKey, Site, Sites, Summary, summarise
 from gradfix._autograd.trace import Trace
 from gradfix._autograd.tracing import trace_entry
 from gradfix._engine.draft import Draft
-from gradfix._interp.budgets import BudgetError
+from gradfix._interp.budgets import BudgetError, FruitlessError
 from gradfix._interp.entries import Entry
 from gradfix._interp.values import Kind
 from gradfix._rules.catalog import RULES
@@ -71,6 +71,8 @@ def analyse(
     try:
         trace = trace_entry(draft.project, draft.file(entry.path), entry, watched, in_full)
         return _question(draft, entry, trace)
+    except FruitlessError:
+        return Analysis(Summary())
     except BudgetError as error:
         return Analysis(Summary(gap=str(error)))
 

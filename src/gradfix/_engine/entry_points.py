@@ -10,16 +10,17 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from gradfix._autograd import spellings
+from gradfix._engine import seeds
 from gradfix._interp import syntax
 from gradfix._interp.entries import Entry
 from gradfix._source.imports import ImportGraph
 from gradfix._source.project import Project, SourceFile
 
 _CLIMB = 6
-_MOST_CALLERS = 24
+_MOST_CALLERS = 12
+_BARREN_LEVELS = 2  # of callers with no sign of training, after which the climb ends
+_SIGNS_OF_TRAINING = (b".step(", b"zero_grad", b"__main__", b".fit(", b".train(")
 _IMPORT_STEPS = 3
-_SEED = re.compile(r"backward|\.\s*forward\s*\(|grad\s*\(|training_step")
-_ALIAS = re.compile(r"\b(?:backward|grad) as (\w+)")
 _CALLED_THROUGH_CLASS = spellings.words(
     "forward __call__ __init__ __post_init__ training_step backward"
 )
@@ -36,6 +37,7 @@ class Unit:
     owner: str
     node: ast.FunctionDef | ast.AsyncFunctionDef | None
     height: int = 0
+    barren_levels: int = 0
     trains: bool = False
     callers: list[Unit] = field(default_factory=list)
     has_unseen_callers: bool = False
@@ -95,6 +97,7 @@ class EntryPoints:
         found: dict[Unit, None] = {}
         for path in seed_files:
             found.update((unit, None) for unit in self._seeds(path))
+        self._seed_units = set(found)
         self._climb(found)
         self.units = sorted(found, key=lambda u: (u.node is not None, -u.height, u.key))
         self._watched.update(unit.name for unit in found if unit.trains)
@@ -102,7 +105,7 @@ class EntryPoints:
 
     def entry(self, unit: Unit) -> Entry:
         if not unit.owner:
-            return Entry(unit.file.path, "", unit.name)
+            return Entry(unit.file.path, "", unit.name, unit not in self._seed_units)
         rivals = [
             other
             for other in self.units
@@ -115,7 +118,7 @@ class EntryPoints:
             and unit.trains
             and any(call in self._project.data(p) for p in self._graph.imports)
         )
-        return Entry(unit.file.path, unit.owner, unit.name, is_sole=is_called)
+        return Entry(unit.file.path, unit.owner, unit.name, unit not in self._seed_units, is_called)
 
     def is_reached_unseen(self, unit: Unit, unresolved: set[str]) -> bool:
         """Whether a caller may exist that no run has followed into this unit."""
@@ -132,12 +135,10 @@ class EntryPoints:
         outline = self._outline(path)
         if outline is None:
             return
-        aliases = _ALIAS.findall(outline.file.document.text)
-        self._watched.update(aliases)
-        names = spellings.BACKWARD_CALLS.union(aliases)
-        pattern = re.compile("|".join([_SEED.pattern, *aliases]))
-        for statement, unit in outline.matching(pattern):
-            trains, calls_forward = _interest(statement, names)
+        names = seeds.backward_names(outline.file.document.text)
+        self._watched.update(names)
+        for statement, unit in outline.matching(seeds.pattern_for(names)):
+            trains, calls_forward = seeds.interest_in(statement, names)
             if trains or unit.name == "training_step":
                 unit.trains = True
                 self._watch_nested(statement)
@@ -160,6 +161,10 @@ class EntryPoints:
                 for caller in unit.callers:
                     if caller not in found or (unit.trains and not caller.trains):
                         following[caller] = None
+                    if caller not in found:
+                        data = self._project.data(caller.file.path)
+                        is_fertile = any(sign in data for sign in _SIGNS_OF_TRAINING)
+                        caller.barren_levels = 0 if is_fertile else unit.barren_levels + 1
                     caller.height = max(caller.height, height)
                     if unit.trains and not caller.trains and caller.node is not None:
                         self._watched.add(unit.name)
@@ -174,26 +179,31 @@ class EntryPoints:
     def _callers(self, unit: Unit) -> list[Unit]:
         if unit.node is None:
             return []
+        if unit.barren_levels >= _BARREN_LEVELS:
+            unit.has_unseen_callers = True
+            return []
         is_implicit = bool(unit.owner) and unit.name in _CALLED_THROUGH_CLASS
         name = unit.owner if is_implicit else unit.name
-        pattern = re.compile(
-            rf"(?<=\.){name}\b" if unit.owner and not is_implicit else rf"\b{name}\b"
-        )
-        needle = name.encode()
+        spelled = rf"\.{name}\b" if unit.owner and not is_implicit else rf"{name}\b"
+        in_bytes = re.compile(spelled.encode() if name.isascii() else b"")
         paths = [
             path
             for path in self._related_files(unit.file.path, is_method=bool(unit.owner))
-            if needle in self._project.data(path) or not name.isascii()
+            if in_bytes.search(self._project.data(path))
         ]
+        is_common = len(paths) > _MOST_CALLERS  # most of them will mean something else by it
+        if is_common:
+            near = self._graph.users([unit.file.path], 1)
+            paths = [path for path in paths if path in near][: _MOST_CALLERS // 2]
         callers: dict[Unit, None] = {}
-        for path in paths[:_MOST_CALLERS]:
+        for path in paths:
             outline = self._outline(path)
             unit.has_unseen_callers |= outline is None
-            for statement, caller in outline.matching(pattern) if outline else ():
+            for statement, caller in outline.matching(re.compile(spelled)) if outline else ():
                 is_own = is_implicit and caller.key[:2] == unit.key[:2]
                 if caller is not unit and not is_own and name in _mentions(statement):
                     callers[caller] = None
-        unit.has_unseen_callers |= max(len(paths), len(callers)) > _MOST_CALLERS
+        unit.has_unseen_callers |= is_common or len(callers) > _MOST_CALLERS
         return list(callers)[:_MOST_CALLERS]
 
     def _related_files(self, path: Path, *, is_method: bool) -> list[Path]:
@@ -209,17 +219,3 @@ class EntryPoints:
 @syntax.remembered
 def _mentions(statement: ast.stmt) -> frozenset[str]:
     return frozenset(map(syntax.last_name, ast.walk(statement)))
-
-
-def _interest(statement: ast.stmt, backward_calls: frozenset[str]) -> tuple[bool, bool]:
-    """Whether the statement holds a backward call, and whether it holds a `.forward` call."""
-    trains = calls_forward = False
-    for node in ast.walk(statement):
-        if isinstance(node, ast.Call):
-            name = syntax.last_name(node.func)
-            trains |= name in backward_calls
-            if name == "forward" and isinstance(node.func, ast.Attribute):
-                calls_forward |= syntax.last_name(getattr(node.func.value, "func", node)) != "super"
-        elif isinstance(node, ast.Expr):
-            trains |= syntax.last_name(node.value) == "backward"
-    return trains, calls_forward

@@ -8,11 +8,11 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from gradfix._autograd import spellings
 from gradfix._autograd.library import Torch
 from gradfix._engine.findings import display_path
 from gradfix._engine.job import Choices, Job
 from gradfix._engine.options import Options
+from gradfix._engine.seeds import may_hold_seed
 from gradfix._engine.settings import load_settings, resolve_rules
 from gradfix._engine.workers import run_jobs
 from gradfix._results import Result, Skipped
@@ -113,10 +113,6 @@ def _is_whole_file(skipped: Skipped) -> bool:
 
 
 def _jobs(project: Project, found: Discovery, choices: Choices) -> Iterator[Job]:
-    def may_hold_fault(path: Path) -> bool:
-        data = project.data(path)
-        return any(trigger in data for trigger in spellings.TRIGGERS)
-
     checked = frozenset(found.files)
     graph = ImportGraph(project, Torch().owns)
     if len(checked) == len(project.paths):
@@ -124,7 +120,7 @@ def _jobs(project: Project, found: Discovery, choices: Choices) -> Iterator[Job]
     else:  # code elsewhere that runs the checked files, or is run by them
         relevant = graph.users(checked, len(project.paths)) | graph.used(checked, 2)
     waiting = dict.fromkeys(
-        path for path in project.paths if path in relevant and may_hold_fault(path)
+        path for path in project.paths if path in relevant and may_hold_seed(project.data(path))
     )
     while waiting:
         component = graph.component(next(iter(waiting)))

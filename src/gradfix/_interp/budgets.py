@@ -1,6 +1,7 @@
 """Limits on one run. They count steps, never seconds, so every machine gives the same result."""
 
 STEPS = 120_000
+PATIENCE = 6_000  # for a run that starts in a function, until it meets a call of interest
 STEPS_PER_SIDE_CALL = 8_000  # a call that leads to nothing watched, such as a model's constructor
 CALL_DEPTH = 40
 RECURSION = 2
@@ -13,3 +14,7 @@ UNROLLED_TRIPS = 24
 
 class BudgetError(Exception):
     """The run is too large to finish."""
+
+
+class FruitlessError(Exception):
+    """A caller is given up, so that what it may call is run by itself."""

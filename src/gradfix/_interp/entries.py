@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from gradfix._interp import classes, loops, names, syntax
+from gradfix._interp import budgets, classes, loops, names, syntax
 from gradfix._interp.functions import define_function
 from gradfix._interp.guards import FALSE, TRUE
 from gradfix._interp.machine import Machine
@@ -25,6 +25,7 @@ class Entry:
     path: Path
     owner: str = ""  # the class
     function: str = ""  # empty for the module's body
+    is_mere_caller: bool = False  # it holds no call of interest itself
     is_sole: bool = False  # the one training method of its class, which the project calls
 
 
@@ -35,6 +36,7 @@ def run_entry(m: Machine, entry: Entry) -> None:
         names.store(m, "__name__", Const("__main__"))
         m.run_block(file.tree.body)
         return
+    m.patience = budgets.PATIENCE if entry.is_mere_caller else None
     folder = str(file.path.parent) if file.path.name == "__init__.py" else None
     names.module_at(m, Location(file.path, folder)).scope = scope
     node = _definition(file.tree.body, entry.owner or entry.function)

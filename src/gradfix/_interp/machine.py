@@ -59,6 +59,7 @@ class Machine(ABC):
         self.mode = TRUE  # the library's own switch; every term records it
         self.time = 0
         self.deadline: int | None = None  # of the side call under way
+        self.patience: int | None = None
         self.milestones = 0  # the library counts the operations that deserve more trips
         self.frame = Frame(file, Scope(file, None, TRUE), 0)
         start = ast.Pass(lineno=1, col_offset=0, end_lineno=1, end_col_offset=0)
@@ -109,6 +110,7 @@ class Machine(ABC):
 
     def pass_milestone(self) -> None:
         self.milestones += 1
+        self.patience = None
         for trip in self.trip.stack() if self.trip else ():
             trip.loop.is_busy = True
             if not trip.loop.is_exact:
@@ -116,6 +118,8 @@ class Machine(ABC):
 
     def tick(self) -> int:
         self.time += 1
+        if self.patience is not None and self.effort > self.patience:
+            raise budgets.FruitlessError("it leads nowhere of interest soon enough")
         if self.time > budgets.STEPS:
             raise budgets.BudgetError(f"it takes more than {budgets.STEPS:,} steps")
         return self.time

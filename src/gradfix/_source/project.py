@@ -9,6 +9,7 @@ import re
 import sys
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
@@ -22,9 +23,10 @@ class SourceFile:
     document: Document
     tree: ast.Module
 
-    def rebinds_global(self, name: str) -> bool:
-        text = self.document.text
-        return "global " in text and bool(re.search(rf"\bglobal [\w, ]*\b{name}\b", text))
+    @cached_property
+    def rebound_globals(self) -> frozenset[str]:
+        declared = re.findall(r"global ([\w, ]+)", self.document.text)
+        return frozenset(name for names in declared for name in names.replace(",", " ").split())
 
     def text_of(self, node: ast.expr | ast.stmt) -> str:
         """The node's code on one line."""

@@ -1,0 +1,66 @@
+"""The calls at which a fault can show: sought in bytes first, since few files hold one."""
+
+from __future__ import annotations
+
+import ast
+import re
+from typing import NamedTuple
+
+from gradfix._autograd import spellings
+from gradfix._interp import syntax
+
+_IN_BYTES = {
+    b"backward": re.compile(rb"(\.\s*|manual_)backward\b|import .*\bbackward\b|^\s*backward[,(]"),
+    b"grad": re.compile(rb"autograd\.grad\s*\(|import .*\bgrad\b|[\s=]grad\("),
+    b"forward": re.compile(rb"(?<!super\(\))\.\s*forward\s*\("),
+    b"training_step": re.compile(rb"def training_step"),
+}
+_ALIAS = re.compile(r"\b(?:backward|grad) as (\w+)")
+
+
+class Interest(NamedTuple):
+    trains: bool
+    calls_forward: bool
+
+
+def may_hold_seed(data: bytes) -> bool:
+    for word, pattern in _IN_BYTES.items():
+        position = data.find(word)
+        while position >= 0:
+            start, end = data.rfind(b"\n", 0, position) + 1, data.find(b"\n", position)
+            line = data[start : end if end >= 0 else None]
+            is_prose = line.lstrip().startswith((b"#", b">>>")) and b"\r" not in line[:-1]
+            if not is_prose and pattern.search(line):
+                return True
+            position = data.find(word, end) if end >= 0 else -1
+    return False
+
+
+def backward_names(text: str) -> frozenset[str]:
+    """The names under which this file may call for a backward pass."""
+    return spellings.BACKWARD_CALLS.union(_ALIAS.findall(text))
+
+
+def pattern_for(names: frozenset[str]) -> re.Pattern[str]:
+    calls = "|".join(sorted(names - {"backward"}))
+    return re.compile(rf"backward\b|(?:forward|{calls})\s*\(|training_step")
+
+
+def interest_in(statement: ast.stmt, names: frozenset[str]) -> Interest:
+    trains = calls_forward = False
+    for node in ast.walk(statement):
+        if isinstance(node, ast.Call):
+            name = syntax.last_name(node.func)
+            trains |= name in names
+            calls_forward |= name == "forward" and not _is_parents_method(node)
+        elif isinstance(node, ast.Expr):
+            trains |= syntax.last_name(node.value) == "backward"
+    return Interest(trains, calls_forward)
+
+
+def _is_parents_method(call: ast.Call) -> bool:
+    """`super().forward(x)` and `Base.forward(self, x)`, which nobody would change."""
+    if not isinstance(call.func, ast.Attribute):
+        return True
+    is_super = syntax.last_name(getattr(call.func.value, "func", call)) == "super"
+    return is_super or (bool(call.args) and getattr(call.args[0], "id", "") in ("self", "ctx"))
