@@ -63,7 +63,6 @@ _OTHERS = {
     "embedding": "F.embedding(i, x)",
     "CrossEntropyLoss": "nn.CrossEntropyLoss()(x, i)",
     "kl_div": "F.kl_div(x, y)",
-    "lerp": "x.lerp(y, 0.5)",
     "masked_fill": "x.masked_fill(y > 0.5, 0)",
     "index_select": "x.index_select(0, i)",
     "log_prob": "torch.distributions.Categorical(logits=x).log_prob(i)",

@@ -189,14 +189,14 @@ REWRITES = {
         + y = G(z)
         """,
     ),
-    ("direct-forward-call", "only the name suggests a module"): (
+    ("direct-forward-call", "only its use suggests a module"): (
         "warning",
         "unsafe",
         ".forward",
         """
-          def predict(model, x):
-        -     return model.forward(x)
-        +     return model(x)
+          def pull(model, x):
+        -     model.forward(x).sum().backward()
+        +     model(x).sum().backward()
         """,
     ),
     ("early-step", "the later loss waits"): (

@@ -10,6 +10,7 @@ from gradfix._autograd.graph import Edge, Node, Tensor
 from gradfix._autograd.operations import Effect
 from gradfix._autograd.state import State
 from gradfix._autograd.tensors import Input
+from gradfix._interp import syntax
 from gradfix._interp.guards import TRUE
 from gradfix._interp.values import Choice, Const, Count, Instance, Kind, Seq, Term, Value
 
@@ -104,7 +105,12 @@ def attribute(state: State, term: Term) -> Tensor:
     if name in operations.TENSOR_FACTS:
         return Tensor(tensors.shape_of(term, name), is_inert=True)
     if name == "data":
-        return detached(state, term, inputs, hides_writes=True)
+        result = detached(state, term, inputs, hides_writes=True)
+        if state.packs_sequences and not tensors.weights_in(inputs):  # its field keeps the graph
+            doubted = tensors.inputs([term.receiver], state.guards.doubt)
+            result.sources = [(edge.guard, edge.node) for edge in tensors.edges(doubted)]
+            state.cuts.pop(term, None)
+        return result
     if name == "grad":
         return _gradient(state, term, inputs)
     if name == "param_groups" and (optimizers := state.optimizers(term.receiver, TRUE)):
@@ -144,7 +150,10 @@ def _is_cleared_at_once(term: Term) -> bool:
     """Whether `.grad` is read only for `is None`, or for `.zero_()`."""
     statement = term.by.node
     if isinstance(statement, ast.If):
-        return any(
+        is_guard = isinstance(statement.body[0], ast.Continue) or "grad" in syntax.mentioned_names(
+            statement.body[0]
+        )
+        return is_guard and any(
             isinstance(n, ast.Compare) and n.left is term.node for n in ast.walk(statement.test)
         )
     call = statement.value if isinstance(statement, ast.Expr) else None
@@ -177,12 +186,11 @@ def item(state: State, term: Term) -> Tensor:
     index = term.args[0] if term.args else None
     key = index.value if isinstance(index, Const) and isinstance(index.value, str) else ""
     optimizer = inputs[0][2].optimizer if inputs else None
-    if optimizer is not None:
+    if optimizer is not None and not inputs[0][2].weights:
         held = [(guard, weight) for weight, guard in optimizer.weights.items()]
-        return (
-            Tensor(0, weights=held)
-            if key == "params"
-            else Tensor(0, optimizer=None if key else optimizer)
+        is_part = key in ("", "params")
+        return Tensor(
+            0, weights=held if key == "params" else (), optimizer=optimizer if is_part else None
         )
     if inputs and all(tensor.weights and not tensor.is_tensor for _, _, tensor in inputs):
         every = TRUE if term.kind is Kind.ELEMENT and term.name != "next" else None

@@ -19,6 +19,7 @@ from gradfix._autograd.tensors import Input
 from gradfix._interp.guards import FALSE, TRUE
 from gradfix._interp.values import Class, Const, Kind, Seq, Term, Value, dotted_name, options_of
 
+_KEEPING = spellings.words("put put_nowait append add submit map")
 _PYTHON_NUMBERS = spellings.words("builtins.float builtins.int builtins.round")
 
 
@@ -47,7 +48,15 @@ def call(state: State, term: Term) -> Tensor | None:
         state.unseen_sharing = (
             "forward passes inside `parametrize.cached` share their weights' graph"
         )
-    if spellings.is_inert(name) or name in ("builtins.print", "builtins.open"):
+    if name.startswith("torch.nn.utils.rnn.pack"):
+        state.packs_sequences = True
+    is_sink = spellings.is_sink(name) and not (
+        name.startswith("numpy") and isinstance(term.argument(0), Seq)
+    )
+    is_inert = spellings.is_inert(name) and (is_sink or not _is_given_any(state, term))
+    if spellings.is_inert(name) and not is_inert:
+        return _handed_on(state, term, spellings.last(name), inputs)
+    if is_inert or name in ("builtins.print", "builtins.open"):
         return Tensor(state.tensors.shape_of(term, ""), is_inert=True)
     if not name.startswith("torch."):
         return _unknown(state, term, spellings.last(name), inputs, ())
@@ -62,6 +71,29 @@ def call(state: State, term: Term) -> Tensor | None:
     result.is_tensor &= operations.effect_of(member) is not Effect.NUMBER
     mutations.note_leaf(state, term, result, member)
     return result
+
+
+def _is_given_any(state: State, term: Term) -> bool:
+    """Whether a graph, a weight, a network or an optimizer is among the arguments."""
+    given = Seq.of(*term.args, *term.kwargs.values())
+    return bool(state.tensors.network_weights(given)) or any(
+        tensor.weights
+        or through.origin in state.ownership.optimizers
+        or any(state.guards.plausible(guard) for guard, _ in tensor.sources)
+        for _, through, tensor in _arguments(state, term)
+    )
+
+
+def _handed_on(state: State, term: Term, name: str, inputs: list[Input]) -> Tensor:
+    """Python's own library computes nothing with tensors, but may keep them or give them back."""
+    state.tensors.escape(term, inputs)
+    doubted = [
+        (state.guards.both(guard, state.guards.doubt), through, t) for guard, through, t in inputs
+    ]
+    networks = state.tensors.network_weights(Seq.of(*term.args, *term.kwargs.values()))
+    training.expose(state, [*networks, *state.tensors.weights_in(inputs)], inputs)
+    sources = [(edge.guard, edge.node) for edge in state.tensors.edges(doubted)]
+    return Tensor(state.tensors.shape_of(term, name), [*sources, *state.tensors.foreign(term)])
 
 
 def operation(state: State, term: Term, name: str, inputs: list[Input]) -> Tensor:
@@ -84,6 +116,8 @@ def operation(state: State, term: Term, name: str, inputs: list[Input]) -> Tenso
         return Tensor(shape, is_tensor=is_tensor, is_inert=is_number)
     if key in operations.SIZE_ONLY and term.kind is Kind.METHOD:
         inputs = tensors.inputs([term.receiver])
+    if isinstance(target := term.kwargs.get("out"), Term):
+        return mutations.in_place(state, term, key, target, inputs)
     if _is_in_place(term.kwargs.get("inplace")) and term.args:
         return mutations.in_place(state, term, key, term.args[0], [])
     if not term.mode:
@@ -127,7 +161,18 @@ def method(state: State, term: Term) -> Tensor | None:
     inputs = [*own, *_arguments(state, term)]
     if is_network and name not in ("to", "cuda", "cpu", "float", "half", "double", "apply"):
         return _call_object(state, term, name)
+    if own and own[0][2].optimizer is not None and name in ("append", "extend", "insert", "update"):
+        training.expose(state, tensors.weights_in(inputs), inputs)
+    if name.startswith("register_"):
+        training.expose(
+            state,
+            tensors.weights_in(inputs),
+            inputs,
+            everything=bool(state.optimizers(term.receiver, TRUE)),
+        )
     if own and all(tensor.is_inert for _, _, tensor in own):
+        if name in _KEEPING and _is_given_any(state, term):
+            return _handed_on(state, term, name, inputs)
         return Tensor(tensors.shape_of(term, name), is_inert=True)
     if name.endswith("_") and not name.endswith("__"):
         return mutations.in_place(state, term, name, term.receiver, inputs[len(own) :])
@@ -208,7 +253,7 @@ def _layer(state: State, term: Term, layer: Term, name: str, inputs: list[Input]
         return result
     weight = state.ownership.weights[layer]
     _note_unrecorded(state, term, [(TRUE, weight)])
-    sources = tensors.link(term, inputs, [(TRUE, weight)], TRUE)
+    sources = tensors.link(term, inputs, state.ownership.run_by(layer), TRUE)
     is_tensor = name not in spellings.RECURRENT_LAYERS
     result = Tensor(tensors.shape_of(term, ""), sources, is_tensor=is_tensor)
     result.is_sequence = not is_tensor

@@ -133,7 +133,8 @@ def fit(m: Machine, instance: Instance, call: Call) -> None:
     for name in ("setup", "configure_model", "on_fit_start", "on_train_start"):
         _hook(m, instance, name, call)
     optimizers = _configured(m, instance, call)
-    is_automatic = truth(m, m.attribute(instance, "automatic_optimization", call.node))
+    flag = m.attribute(instance, "automatic_optimization", call.node)
+    is_automatic = m.guards.plausible(truth(m, flag))  # the whole class is written for one value
     loader = m.emit(Kind.FREE, call.node, "loader")
 
     def batch() -> None:

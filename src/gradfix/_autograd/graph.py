@@ -81,6 +81,7 @@ class Tensor:
     is_distribution: bool = False
     is_inert: bool = False
     is_number: bool = False
+    base: Tensor | None = None  # which this is a view of
     alias_of: Weights = ()  # as `p.detach()` is
     hides_writes: bool = False  # as `p.data` does
     gradient_of: Weights = ()

@@ -105,7 +105,22 @@ class Torch:
         if name == "builtins.type" and isinstance(first, Term) and _is_tensor(first):
             return m.imported("torch.Tensor", call.node)
         if name == "copy.deepcopy":
-            return modules.deep_copy(m, first, call, {})
+            copies: dict[Value, Value] = {}
+            twin = modules.deep_copy(m, first, call, copies)
+            self.hooks.were_copied |= any(map(self.hooks.of, copies))
+            return twin
+        if spellings.is_optimizer_class(owner):
+            return m.call_method(
+                first.shadow if isinstance(first, Instance) else first,
+                member,
+                Call(call.node, call.args[1:], call.kwargs),
+            )
+        if name.startswith(
+            ("torch.func", "torch.vmap", "torch.autograd.functional")
+        ) and isinstance(first, Function | Bound):
+            # What the function closes over is a part of the result's graph.
+            inner = m.call(first, Call(call.node, [], is_open=True))
+            m.emit(Kind.ESCAPE, call.node, args=[m.snapshot(inner, call.node)])
         if name.startswith("torch.utils.checkpoint") and member == "checkpoint":
             return _checkpoint(m, first, call)
         if name.endswith("amp.initialize"):
@@ -130,6 +145,8 @@ class Torch:
             return modules.run_opaque(m, Kind.METHOD, name, receiver, call)
         if name in ("cpu", "float", "double", "half") and isinstance(receiver, Term):
             return _same_object(m, receiver, name, call)
+        if name == "enter_context" and call.args and self.mode_inside(m, call.args[0]) is not None:
+            m.blind_spot = f"the grad mode on line {call.node.lineno} is entered out of sight"
         closure = call.argument(0, "closure")
         if name == "step" and isinstance(closure, Function | Bound):
             return _step_with_closure(m, receiver, closure, call)

@@ -11,7 +11,7 @@ from gradfix._interp import classes, loops
 from gradfix._interp.container_methods import sequence_method, spread, update_table
 from gradfix._interp.containers import get_item, table_items
 from gradfix._interp.functions import object_frame
-from gradfix._interp.guards import TRUE
+from gradfix._interp.guards import FALSE, TRUE
 from gradfix._interp.machine import Machine
 from gradfix._interp.records import Call
 from gradfix._interp.values import (
@@ -45,6 +45,7 @@ class Hook:
 class Hooks:
     by_module: dict[Value, list[Hook]] = field(default_factory=dict)
     run: set[Hook] = field(default_factory=set)
+    were_copied: bool = False  # a copy of a module has its hooks too, which is not followed
     count: int = 0  # grows with each registration and each firing
 
     def of(self, module: Value) -> list[Hook]:
@@ -52,7 +53,9 @@ class Hooks:
 
     def register(self, m: Machine, module: Value, name: str, call: Call) -> Value:
         self.count += 1
+        may_go = m.guards.doubt if ".remove()" in m.frame.file.document.text else FALSE
         for guard, option in options_of(module):
+            guard = m.guards.without(guard, may_go)
             hook = Hook(
                 call.argument(0, "hook") or NONE,
                 m.guards.both(m.live, guard),
@@ -235,10 +238,10 @@ _SEQUENTIAL = frozenset({"torch.nn.Sequential"})
 
 
 def _forward(m: Machine, instance: Instance, call: Call) -> Value:
-    if not extends(instance, _SEQUENTIAL) or not call.args:
+    value = call.argument(0, "input")
+    if not extends(instance, _SEQUENTIAL) or value is None:
         return run_opaque(m, Kind.METHOD, "forward", instance.shadow, call)
     assert isinstance(instance.contents, Seq)
-    value = call.args[0]
     with object_frame(m, instance, call) as frame:
         for guard, layer in list(instance.contents.entries):
             live = m.live

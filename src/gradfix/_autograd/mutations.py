@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from gradfix._autograd import operations, roles
+from gradfix._autograd import operations, roles, training
 from gradfix._autograd.graph import Tensor, Weights, Write
 from gradfix._autograd.operations import Effect
 from gradfix._autograd.state import State
@@ -58,6 +58,9 @@ def in_place(
             kept = [(guards.without(g, changed), node) for g, node in tensor.sources]
             made = [(guards.both(g, changed), node) for g, node in result.sources]
             tensor.sources = [source for source in (*made, *kept) if source[0]]
+            base = tensor.base
+            while base is not None:  # a write through a view ties the whole tensor to the graph
+                base.sources, base = [*made, *base.sources], base.base
         tensor.shape = (
             hash((key, *(tensors.shape(value) for value in term.args)))
             if (is_overwrite)
@@ -71,6 +74,8 @@ def in_place(
 def update(state: State, term: Term) -> Tensor:
     tensors = state.tensors
     targets, others = tensors.inputs([term.receiver]), tensors.inputs(term.args)
+    if any(tensor.optimizer for _, _, tensor in targets):
+        training.expose(state, tensors.weights_in(others), others)
     if isinstance(term.receiver, Term) and targets and targets[0][2].is_tensor:
         return in_place(state, term, term.name, term.receiver, others)
     effect = operations.effect_of(term.name) or Effect.UNSURE
@@ -82,7 +87,9 @@ def update(state: State, term: Term) -> Tensor:
 
 def set_item(state: State, term: Term) -> None:
     targets, given = state.tensors.inputs([term.receiver]), state.tensors.inputs(term.args[:1])
-    if targets and all(tensor.is_tensor for _, _, tensor in targets):
+    if any(tensor.optimizer for _, _, tensor in targets):
+        training.expose(state, state.tensors.weights_in(given), given)
+    elif targets and all(tensor.is_tensor for _, _, tensor in targets):
         in_place(state, term, "setitem", term.receiver, given)
     else:
         state.tensors.escape(term, given)
@@ -105,6 +112,16 @@ def set_attribute(state: State, term: Term) -> None:
             _record_write(state, term, term.guard, hidden)
     else:
         tensors.escape(term, given)
+        if shared := tensors.weights_in(given):
+            _tie(state, term, shared)
+
+
+def _tie(state: State, term: Term, shared: Weights) -> None:
+    """A network takes a parameter from elsewhere, which then trains with either."""
+    ownership = state.ownership
+    tied = [(state.guards.both(term.guard, guard), weight) for guard, weight in shared]
+    for _, weight in state.tensors.network_weights(term.receiver):
+        ownership.ties[weight] = [*ownership.ties.get(weight, ()), *tied]
 
 
 def _switch(state: State, weights: Weights, guard: int, enabled: int) -> None:

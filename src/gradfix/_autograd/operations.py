@@ -43,14 +43,14 @@ _TABLE = {
     Effect.SAVES_BOTH: "norm std logsumexp prod amax amin",
     Effect.PRODUCT: "mul multiply matmul mm bmm mv dot linear",
     Effect.SAVES_OTHER: "truediv div divide where max min topk sort embedding crossentropy "
-    "crossentropyloss nllloss kldiv kldivloss l1loss cdist lerp maskedfill indexselect "
+    "crossentropyloss nllloss kldiv kldivloss l1loss cdist maskedfill indexselect "
     "cosinesimilarity logprob entropy einsum",
     Effect.DETACH: "detach data numpy variable parameter",
     Effect.COPY: "item tolist tensor newtensor",
     Effect.FRESH: "long int bool byte short argmax argmin argsort nonzero eq ne gt ge lt le all "
     "any isnan isinf isfinite zeros ones empty full rand randn randint randperm arange linspace "
     "eye zeroslike oneslike emptylike fulllike randlike randnlike randintlike newzeros newones "
-    "newempty newfull new fromnumpy onehot multinomial longtensor inttensor bytetensor booltensor "
+    "newempty newfull fromnumpy onehot multinomial longtensor inttensor bytetensor booltensor "
     "and or xor invert unique compare",
     Effect.NUMBER: "size dim ndimension numel nelement len format istensor allclose equal "
     "iscontiguous getdevice manualseed isgradenabled",

@@ -14,6 +14,7 @@ class Ownership:
         self._guards = guards
         self.roles = known
         self.weights = {term: Weight(term, is_network=True) for term in known.networks}
+        self.ties: dict[Weight, Weights] = {}  # as after `out.weight = embed.weight`
         self.supposed: dict[Term, Weight] = {}
         self.optimizers = {term: Optimizer(term) for term in known.optimizers}
         self._parts: dict[Term, list[Weight]] = {}
@@ -32,6 +33,7 @@ class Ownership:
         """All the weights of a network, or of an object that holds networks."""
         own = [self.weights[term]] if term in self.weights else []
         found = [(TRUE, weight) for weight in (*own, *self._parts.get(term, ()))]
+        found += [tied for _, weight in list(found) for tied in self.ties.get(weight, ())]
         is_everything = term.kind is Kind.ELEMENT and any(
             ancestor.kind is Kind.METHOD for ancestor in roles.ancestors_of(term)
         )
@@ -46,7 +48,7 @@ class Ownership:
         """The weights that a call of this network uses."""
         own = self.weights[term]
         parts = [(self._guards.doubt, part) for part in self._parts.get(term, ())]
-        return [(TRUE, own), *parts]
+        return [(TRUE, own), *parts, *self.ties.get(own, ())]
 
     def give(self, optimizer: Optimizer, weights: Weights) -> None:
         for guard, weight in weights:

@@ -28,6 +28,10 @@ INERT_PACKAGES = (
     "numpy scipy pandas matplotlib seaborn PIL cv2 skimage sklearn imageio yaml toml h5py tqdm "
     "wandb tensorboard tensorboardX visdom mlflow gym gymnasium omegaconf easydict librosa"
 )
+_HANDING_ON = words(
+    "itertools random dataclasses typing collections queue heapq copy types weakref contextlib "
+    "threading concurrent multiprocessing bisect"
+)
 _INERT_PREFIXES = (
     "torch.utils.data", "torch.utils.tensorboard", "torch.optim", "torch.cuda", "torch.backends",
     "torch.nn.init", "torch.device", "torch.save", "torch.load", "torch.distributed.all_reduce",
@@ -115,3 +119,9 @@ def is_inert(name: str) -> bool:
     if name.endswith("Tensor"):
         return False
     return name.partition(".")[0] in INERT_PACKAGES or name.startswith(_INERT_PREFIXES)
+
+
+def is_sink(name: str) -> bool:
+    """Whether an inert function is also sure to give back none of its arguments."""
+    package = name.partition(".")[0]
+    return package not in _HANDING_ON and not name.startswith("torch.utils.data")

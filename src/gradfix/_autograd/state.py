@@ -46,6 +46,7 @@ class State:
         self.layers_by_part: dict[int, list[tuple[int, Weight, str]]] = {}
         self.unseen_sharing: str | None = None  # why graphs that look apart may not be
         self.fuses_outputs = False  # a compiled or checkpointed call gives its outputs one node
+        self.packs_sequences = False
         self.toggled: dict[Weight, int] = {}
         self.reparametrized: dict[Value, Term] = {}
         self.backward_hooked: set[Value | None] = set()

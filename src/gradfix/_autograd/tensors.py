@@ -136,7 +136,9 @@ class Tensors:
         result = Tensor(self.shape_of(term, name), is_tensor=is_tensor)
         if effect is Effect.VIEW and inputs:
             result.writes, result.alias_of = inputs[0][2].writes, inputs[0][2].alias_of
-            result.hides_writes = inputs[0][2].hides_writes
+            result.hides_writes, result.base = inputs[0][2].hides_writes, inputs[0][2]
+        elif effect is Effect.UNSURE and inputs and term.kind is Kind.METHOD:
+            result.base = inputs[0][2]  # it may be a view
         saves = TRUE
         if effect in (Effect.VIEW, Effect.PLAIN):
             saves = FALSE

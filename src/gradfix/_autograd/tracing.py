@@ -49,7 +49,7 @@ def _traced(machine: Interpreter, entry: Entry) -> Trace:
         gap = str(error)
     except RecursionError:
         gap = "it is nested too deeply"
-    gap = gap or machine.blind_spot
+    gap = gap or machine.blind_spot or machine.gap
     machine.guards.renew_budget()
     known, is_open = Roles(machine.log), bool(entry.function)
     trace = Trace(replay(machine, known, {}), is_open=is_open, gap=gap)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from gradfix._autograd import conventions, frameworks, roles, spellings
+from gradfix._autograd import conventions, frameworks, modules, roles, spellings
 from gradfix._autograd.graph import Backward, Edge, Node, Optimizer, Tensor, Weight, Weights
 from gradfix._autograd.state import State
 from gradfix._autograd.tensors import Input
@@ -88,7 +88,20 @@ def _fill(state: State, term: Term, optimizer: Optimizer) -> None:
             guard = guards.both(guard, state.guards.doubt)
         state.ownership.give(optimizer, [(guard, weight)])
         state.ownership.trust(weight)
+        if weight.is_network and not _ever_runs(state, weight.term):
+            # Such as `model.get_submodule(name)`: another name for a network that does run.
+            every = state.ownership.weights.values()
+            state.ownership.give(optimizer, [(guards.doubt, other) for other in every])
     optimizer.hides_writes = bool(state.truth(term.kwargs.get("fused")))
+
+
+def _ever_runs(state: State, network: Term) -> bool:
+    is_result = network.kind in (Kind.METHOD, Kind.CALL) and not modules.layer_name(network)
+    used = (
+        state.roles.used.get(network, set()) - spellings.MODULE_METHODS - spellings.SELF_RETURNING
+    )
+    parts = len(state.ownership.within(network)) > 1
+    return not is_result or parts or network in state.roles.called or "forward" in used
 
 
 def _hold_unknown(state: State, optimizer: Optimizer, term: Term, tensor: Tensor) -> None:
@@ -125,6 +138,14 @@ def hand_over(state: State, term: Term, name: str, weights: Weights) -> None:
         if not conventions.only_reports(name):
             clears = state.guards.without(term.guard, unsure)
             state.gradients.clear(term, clears, weights, to_none=True)
+
+
+def expose(state: State, weights: Weights, given: list[Input], *, everything: bool = False) -> None:
+    """From here on, something that is not followed may use the gradients of these weights."""
+    held = [w for _, term, _ in given for _, o in state.optimizers(term, TRUE) for w in o.weights]
+    every = (*state.ownership.weights.values(), *state.tensors.leaves) if everything else ()
+    for weight in (*held, *every, *(weight for _, weight in weights)):
+        weight.is_watched = True
 
 
 def _may_be_optimizer(term: Term) -> bool:

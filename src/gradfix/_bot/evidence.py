@@ -11,7 +11,7 @@ from itertools import accumulate
 from pathlib import Path
 
 from gradfix._bot.tokens import hide_tokens, without_tokens
-from gradfix._report.markdown import _literal
+from gradfix._report.markdown import literal
 from gradfix._report.style import Style
 from gradfix._results import FileChange, Result
 from gradfix._verify import report
@@ -42,7 +42,7 @@ def gather(result: Result, clone: Path, gate: Gate) -> Evidence:
         verdict = verify(moved, gate.command, copy, gate.steps, gate.timeout, environment)
 
     def public(line: str) -> str:
-        return _literal(hide_tokens(line, os.environ).replace(f"{copy}/", ""), _LINE_LENGTH)
+        return literal(hide_tokens(line, os.environ).replace(f"{copy}/", ""), _LINE_LENGTH)
 
     lines = [public(line) for line in report.render_text(verdict, Style())]
     sizes = accumulate(len(line.encode()) + 1 for line in lines)

@@ -201,7 +201,7 @@ class EntryPoints:
             unit.has_unseen_callers |= outline is None
             for statement, caller in outline.matching(re.compile(spelled)) if outline else ():
                 is_own = is_implicit and caller.key[:2] == unit.key[:2]
-                if caller is not unit and not is_own and name in _mentions(statement):
+                if caller is not unit and not is_own and name in syntax.mentioned_names(statement):
                     callers[caller] = None
         unit.has_unseen_callers |= is_common or len(callers) > _MOST_CALLERS
         return list(callers)[:_MOST_CALLERS]
@@ -214,8 +214,3 @@ class EntryPoints:
                 related |= self._graph.used(self._graph.users([path], 1), 1)
             self._related[path, is_method] = [path, *sorted(related - {path})]
         return self._related[path, is_method]
-
-
-@syntax.remembered
-def _mentions(statement: ast.stmt) -> frozenset[str]:
-    return frozenset(map(syntax.last_name, ast.walk(statement)))

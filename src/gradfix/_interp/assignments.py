@@ -43,7 +43,12 @@ def run_assignment(m: Machine, node: ast.Assign | ast.AnnAssign) -> None:
     targets = node.targets if isinstance(node, ast.Assign) else [node.target]
     value = m.evaluate(node.value)
     is_top = m.frame.function is None or m.frame.function.name == "__init__"
-    if isinstance(node.value, ast.Constant) and is_top and m.trip is None:
+    if (
+        isinstance(node.value, ast.Constant)
+        and node.value.value is not None
+        and is_top
+        and m.trip is None
+    ):
         value = Const(node.value.value, is_setting=True)
     elif isinstance(node, ast.Assign) and m.lateness and syntax.updates_itself(node):
         value = operators.widened(m, NONE, value)
@@ -60,6 +65,9 @@ def run_update(m: Machine, node: ast.AugAssign) -> None:
         items = containers.unwrapped(option)
         if isinstance(items, Seq) and items.kind == "list" and name == "add":
             sequence_method(m, items, "extend", Call(node, [amount]))
+            return option
+        if isinstance(items, Table):
+            m.call_method(items, "update", Call(node, [amount]))
             return option
         return operators.widened(
             m, option, operators.operate(m, name, (option, amount), node, operands)

@@ -3,6 +3,7 @@
 STEPS = 120_000
 PATIENCE = 6_000  # for a run that starts in a function, until it meets a call of interest
 STEPS_PER_SIDE_CALL = 8_000  # a call that leads to nothing watched, such as a model's constructor
+MILESTONES = 1_500
 CALL_DEPTH = 40
 RECURSION = 2
 GUARD_STEPS = 200_000

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 
-from gradfix._interp import classes, loops, standard
+from gradfix._interp import classes, loops, standard, syntax
 from gradfix._interp.container_methods import sequence_method, spread, string_method, table_method
 from gradfix._interp.containers import present, table_items, unwrapped
 from gradfix._interp.functions import call_function, is_watched_callable
@@ -20,6 +20,7 @@ from gradfix._interp.values import (
     Kind,
     Native,
     Seq,
+    Stream,
     Super,
     Table,
     Term,
@@ -140,11 +141,28 @@ def _outside(m: Machine, kind: Kind, name: str, receiver: Value, call: Call) -> 
     for value in (*call.args, *call.kwargs.values()):
         if isinstance(value, Function | Bound) and is_watched_callable(m, value):
             run_callback(m, value, call)
+        elif isinstance(value, Function):
+            _escape_closure(m, value, call)
     if any(isinstance(value, Instance | Choice) for value in (*call.args, *call.kwargs.values())):
         args = [m.library.exposed(m, value, call) for value in call.args]
         kwargs = {key: m.library.exposed(m, value, call) for key, value in call.kwargs.items()}
         call = Call(call.node, args, kwargs, call.operands)
     return m.emit_call(kind, name, receiver, call)
+
+
+def _escape_closure(m: Machine, function: Function, call: Call) -> None:
+    own = {parameter.arg for parameter in function.node.args.args}
+    cells = function.scope.cells
+    held = [
+        cells[name].value
+        for name in sorted(syntax.loaded_names(function.node) - own)
+        if name in cells
+    ]
+    m.emit(
+        Kind.ESCAPE,
+        call.node,
+        args=[m.snapshot(v, call.node) for v in held if not isinstance(v, Stream)],
+    )
 
 
 def run_callback(m: Machine, callback: Value, call: Call) -> None:

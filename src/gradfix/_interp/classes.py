@@ -84,6 +84,8 @@ def new_instance(m: Machine, cls: Class, node: Node) -> Instance:
 
 
 def instantiate(m: Machine, cls: Class, call: Call) -> Value:
+    if any(base.startswith("enum.") for base in cls.outside_bases):
+        return m.unknown(call.node)  # one of its members
     instance = new_instance(m, cls, call.node)
     if cls.record_fields is None or class_member(m, cls, "__init__") is not None:
         m.call_method(instance, "__init__", call)
@@ -150,6 +152,8 @@ def find_attribute(m: Machine, value: Value, name: str, node: Node) -> Value | N
         own = m.read(value.cells, name, node if isinstance(node, ast.Attribute) else None)
         if own is not None:
             return own
+        if name == "__dict__":
+            return _fields_of(m, value)
         if name == "__class__":
             return value.cls
         return _through_class(m, value, name, node, None)
@@ -169,6 +173,13 @@ def find_attribute(m: Machine, value: Value, name: str, node: Node) -> Value | N
     if isinstance(value, Seq) and name in value.names and (values := present(m, value)):
         return values[value.names.index(name)]
     return None
+
+
+def _fields_of(m: Machine, instance: Instance) -> Table:
+    table = Table(instance.shadow.time, is_exact=False, fields_of=instance)
+    for name, cell in instance.cells.items():
+        table.keys["constant", name], table.cells["constant", name] = Const(name), cell
+    return table
 
 
 def _through_class(
@@ -208,6 +219,11 @@ def _bind(m: Machine, member: Value, receiver: Value, cls: Class, node: Node) ->
     return Bound(member, (cls if member.style == "class" else receiver,))
 
 
+def _is_property(cls: Class, name: str) -> bool:
+    """Only a name that a class body defines twice can have a setter."""
+    return any(a.node and len(syntax.definitions(a.node).get(name, ())) > 1 for a in cls.ancestors)
+
+
 def set_attribute(m: Machine, owner: Value, name: str, value: Value, node: Node) -> None:
     target = node if isinstance(node, ast.Attribute) else None
     live = m.live
@@ -216,7 +232,14 @@ def set_attribute(m: Machine, owner: Value, name: str, value: Value, node: Node)
         if not m.live:
             continue
         m.changes.append((m.time, option.shadow.time if isinstance(option, Instance) else 0))
-        if isinstance(option, Instance):
+        member = (
+            class_member(m, option.cls, name)
+            if isinstance(option, Instance) and _is_property(option.cls, name)
+            else None
+        )
+        if isinstance(member, Function) and member.setter is not None:
+            m.call(member.setter, Call(node, [option, value]))
+        elif isinstance(option, Instance):
             m.write(option.cells, name, value, option.shadow.guard, target, option)
         elif isinstance(option, Class | Module) and option.scope is not None:
             names.read(m, option.scope, name)

@@ -57,7 +57,7 @@ def _across(m: Machine, value: Choice, test: Callable[[Value], int]) -> int:
 
 def truth(m: Machine, value: Value) -> int:
     if isinstance(value, Const):
-        return TRUE if value.value else FALSE
+        return _unless_changed(m, TRUE if value.value else FALSE, value)
     if isinstance(value, Choice):
         return _across(m, value, lambda inner: truth(m, inner))
     if isinstance(value, Term):
@@ -72,6 +72,11 @@ def truth(m: Machine, value: Value) -> int:
         return equal(m, value, Const(0)) ^ 1
     if isinstance(value, Instance) and value.contents is not None:
         return truth(m, value.contents)
+    if isinstance(value, Instance) and any(
+        a.node and not {"__len__", "__bool__"}.isdisjoint(syntax.definitions(a.node))
+        for a in value.cls.ancestors
+    ):
+        return m.guards.variable(passing=True)
     if isinstance(value, Seq | Table):
         guards = (
             [guard for guard, _ in value.entries]
@@ -87,6 +92,14 @@ def truth(m: Machine, value: Value) -> int:
             filled = m.guards.either(filled, guard)
         return filled
     return TRUE
+
+
+def _unless_changed(m: Machine, holds: int, *values: Value) -> int:
+    """What a setting turns off today must still work when it is edited or overridden."""
+    setting = next((v for v in values if isinstance(v, Const) and v.is_setting), None)
+    if setting is None or holds > TRUE or not m.is_watching:
+        return holds
+    return unknown_condition(m, "changed", setting, expected=False) ^ holds
 
 
 def _spelled_out(m: Machine, term: Term) -> int | None:
@@ -114,6 +127,8 @@ def compare(m: Machine, relation: ast.cmpop, left: Value, right: Value) -> int:
         holds = _less(m, right, left)
     else:
         holds = equal(m, left, right, by_identity=isinstance(relation, ast.Is | ast.IsNot))
+    if not isinstance(left, Count) and not isinstance(right, Count):
+        holds = _unless_changed(m, holds, left, right)
     return holds ^ isinstance(relation, _NEGATED)
 
 
@@ -238,12 +253,18 @@ def _beyond_last(m: Machine, count: Count, other: Value) -> int | None:
     return distance
 
 
+def _by_witness(m: Machine, left: Count, right: Count, holds: bool) -> int:
+    """Two loops' indices pair off as their witnesses do; for other counters, that is a guess."""
+    is_sure = (left.is_exact and right.is_exact) or (left.trip and right.trip)
+    return int(holds) if is_sure else m.guards.doubt ^ holds
+
+
 def _count_equals(m: Machine, count: Count, other: Value) -> int:
     distance = _beyond_last(m, count, other)
     if count.trip is not None and distance is not None and distance >= 0:
         return int(distance == 0 and count.trip.is_last)
     if isinstance(other, Count):
-        return int(count.witness == other.witness)
+        return _by_witness(m, count, other, count.witness == other.witness)
     if not isinstance(other, Const):
         equals = unknown_condition(m, "equal", m.identity(count), m.identity(other))
         if count.trip is None:
@@ -267,7 +288,7 @@ def _less(m: Machine, left: Value, right: Value) -> int:
         if distance is not None:
             return int(distance < 0 and right.trip.is_last)
     if isinstance(left, Count) and isinstance(right, Count):
-        return int(left.witness < right.witness)
+        return _by_witness(m, left, right, left.witness < right.witness)
     low, high = _number(left), _number(right)
     if low is not None and high is not None:
         return int(low < high)

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import ast
+from collections.abc import Hashable, Sequence
 
 from gradfix._interp.conditions import compare
 from gradfix._interp.containers import (
+    any_of,
     get_item,
     key_of,
     live_entries,
@@ -13,6 +15,7 @@ from gradfix._interp.containers import (
     pick,
     positions,
     present,
+    reorder,
     set_item,
     table_items,
     unpack,
@@ -21,7 +24,7 @@ from gradfix._interp.containers import (
 )
 from gradfix._interp.machine import Machine
 from gradfix._interp.records import Call
-from gradfix._interp.values import NONE, Const, Count, Kind, Seq, Table, Value
+from gradfix._interp.values import NONE, Const, Count, Instance, Kind, Seq, Table, Value
 
 _STRING_METHODS = frozenset(
     {"lower", "upper", "strip", "startswith", "endswith", "replace", "format", "find", "split"}
@@ -68,7 +71,9 @@ def sequence_method(m: Machine, items: Seq, name: str, call: Call) -> Value | No
         items.entries.reverse()
     elif name in ("pop", "popleft"):
         return _pop(m, items, first or Const(0 if name == "popleft" else -1), call)
-    elif name in ("remove", "discard", "sort"):
+    elif name in ("sort", "rotate"):
+        reorder(m, items)
+    elif name in ("remove", "discard"):
         doubt = m.guards.variable(expected=False)
         items.entries[:] = [(m.guards.both(g, doubt), value) for g, value in items.entries]
         items.is_exact = False
@@ -87,7 +92,11 @@ def _pop(m: Machine, items: Seq, index: Value, call: Call) -> Value:
     guard, value = items.entries[found[number]]
     items.entries[found[number]] = (m.guards.without(guard, m.live), value)
     note_change(m, items)
-    return value
+    return (
+        any_of(m, value, [items.entries[position][1] for position in found])
+        if m.lateness
+        else value
+    )
 
 
 def update_table(m: Machine, table: Table, call: Call) -> None:
@@ -129,8 +138,11 @@ def table_method(m: Machine, table: Table, name: str, call: Call) -> Value | Non
         copy = Table(m.time)
         update_table(m, copy, call.with_args(table))
         return copy
+    if name == "popitem" and (items := table_items(m, table)):
+        forget(m, table, [key_of(m, items[-1][1])])
+        return Seq.of(*items[-1][1:])
     if name == "clear":
-        _forget(m, table, list(table.cells))
+        forget(m, table, list(table.cells))
         return NONE
     if name not in ("get", "pop", "setdefault") or not call.args:
         return None
@@ -145,11 +157,12 @@ def table_method(m: Machine, table: Table, name: str, call: Call) -> Value | Non
         if name == "get" or len(call.args) > 1:
             value = m.choose([(has_key, value), (has_key ^ 1, default)])
     if name == "pop":
-        _forget(m, table, [key_of(m, key)])
+        forget(m, table, [key_of(m, key)])
     return value
 
 
-def _forget(m: Machine, table: Table, keys: list[object]) -> None:
+def forget(m: Machine, table: Table | Instance, keys: Sequence[Hashable]) -> None:
+    m.changes.append((m.time, 0))
     for key in keys:
         binding = table.cells.get(key)
         while binding is not None:

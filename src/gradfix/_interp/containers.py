@@ -126,9 +126,32 @@ def get_item(
     return m.identify(term, "item", m.identity(container), key_of(m, index))
 
 
+def _may_wander(index: Count, size: int) -> bool:
+    """Whether later trips, which are not run, may reach entries that those which are run do not."""
+    is_covered = index.trip is not None and size <= index.trip.loop.items_seen
+    return not index.is_exact and not is_covered
+
+
+def any_of(m: Machine, expected: Value, values: Sequence[Value]) -> Value:
+    """One value is expected, but it may be any of them."""
+    options, rest = [(m.guards.doubt ^ 1, expected)], m.guards.doubt
+    for value in values[:-1]:
+        chosen = m.guards.both(rest, m.guards.variable(expected=False))
+        options.append((chosen, value))
+        rest = m.guards.without(rest, chosen)
+    return m.choose([*options, (rest, values[-1])])
+
+
+def reorder(m: Machine, items: Seq) -> None:
+    values = [value for _, value in items.entries]
+    items.entries = [(guard, any_of(m, value, values)) for guard, value in items.entries]
+
+
 def _index(m: Machine, items: Seq, index: Value, node: Node) -> Value:
     values, number = present(m, items), whole_number(index)
     if values and number is not None and -len(values) <= number < len(values):
+        if isinstance(index, Count) and _may_wander(index, len(values)):
+            return any_of(m, values[number], values)
         return m.choose([(TRUE, values[number])])
     if values and number is None and len(values) <= budgets.CHOICES:
         options, taken = [], FALSE
@@ -162,6 +185,8 @@ def _slice(m: Machine, items: Seq, bounds: Seq, node: Node) -> Value:
 
 def _look_up(m: Machine, table: Table, key: Value, node: Node) -> Value:
     value = m.read(table.cells, key_of(m, key), node if isinstance(node, ast.expr) else None)
+    if value is not None and isinstance(key, Count) and _may_wander(key, len(table.cells)):
+        return any_of(m, value, [other for _, _, other in table_items(m, table)])
     if value is not None:
         return value
     if table.factory is not None:
@@ -197,6 +222,15 @@ def set_item(m: Machine, container: Value, index: Value, value: Value, node: Nod
         m.changes.append((m.time, inner.born))
         target = node if isinstance(node, ast.Subscript) else None
         m.write(inner.cells, key, value, TRUE, target, inner)
+        if inner.fields_of is not None:
+            name = index.value if isinstance(index, Const) else key
+            m.write(inner.fields_of.cells, name, value, TRUE)
+        if isinstance(index, Term) and any(isinstance(k, Const) for k in inner.keys.values()):
+            m.emit(Kind.ESCAPE, node, args=[m.snapshot(value, node)])  # it may be any of those
+    elif isinstance(inner, Seq) and isinstance(index, Seq):
+        if all(getattr(bound, "value", 0) is None for _, bound in index.entries):
+            m.call_method(inner, "clear", Call(node, []))
+        m.call_method(inner, "extend", Call(node, [value]))
     elif isinstance(inner, Seq):
         _set_entry(m, inner, index, value)
     elif isinstance(inner, Instance):

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from gradfix._interp import calls, conditions, containers, loops, names, operators
+from gradfix._interp.classes import class_member
 from gradfix._interp.container_methods import extend, update_table
 from gradfix._interp.functions import define_function
 from gradfix._interp.guards import FALSE, TRUE
@@ -16,6 +17,7 @@ from gradfix._interp.values import (
     NONE,
     Const,
     Count,
+    Instance,
     Kind,
     Option,
     Scope,
@@ -35,7 +37,7 @@ def condition(m: Machine, node: ast.expr) -> int:
     if isinstance(node, ast.Compare):
         return _comparison(m, node)
     if not isinstance(node, ast.BoolOp):
-        return conditions.truth(m, m.evaluate(node))
+        return conditions.truth(m, _as_truth(m, m.evaluate(node), node))
     before, undecided = m.live, TRUE
     flip = isinstance(node.op, ast.Or)
     for part in node.values:
@@ -44,6 +46,13 @@ def condition(m: Machine, node: ast.expr) -> int:
             undecided = m.guards.both(undecided, condition(m, part) ^ flip)
     m.live = before
     return undecided ^ flip
+
+
+def _as_truth(m: Machine, value: Value, node: ast.expr) -> Value:
+    for name in ("__bool__", "__len__") if isinstance(value, Instance) else ():
+        if isinstance(value, Instance) and class_member(m, value.cls, name) is not None:
+            return m.call_method(value, name, Call(node, []))
+    return value
 
 
 def _comparison(m: Machine, node: ast.Compare) -> int:
@@ -167,7 +176,10 @@ def _generator(m: Machine, node: ast.GeneratorExp | ast.ListComp | ast.SetComp) 
     frame, outer, made_in = m.frame, m.frame.scope, m.execution
 
     def run(consume: Callable[[Value], None]) -> None:
-        consumer, inner = (m.frame, m.execution, frame.scope), Scope(outer.file, outer, m.live)
+        consumer, inner = (
+            (m.frame, m.execution, frame.scope),
+            Scope(outer.file, outer, m.live, is_comprehension=True),
+        )
 
         def produce() -> None:
             value = m.evaluate(node.elt)
@@ -188,7 +200,7 @@ def _dictionary_comprehension(m: Machine, node: ast.DictComp) -> Value:
     def produce() -> None:
         containers.set_item(m, table, m.evaluate(node.key), m.evaluate(node.value), node)
 
-    m.frame.scope = Scope(outer.file, outer, m.live)
+    m.frame.scope = Scope(outer.file, outer, m.live, is_comprehension=True)
     _comprehend(m, node, node.generators, produce)
     m.frame.scope = outer
     return table
@@ -196,7 +208,10 @@ def _dictionary_comprehension(m: Machine, node: ast.DictComp) -> Value:
 
 def _formatted(m: Machine, node: ast.JoinedStr) -> Value:
     parts = [m.evaluate(p.value if isinstance(p, ast.FormattedValue) else p) for p in node.values]
-    if all(isinstance(part, Const | Count) for part in parts):
+    is_plain = not any(
+        getattr(p, "format_spec", None) or getattr(p, "conversion", -1) > 0 for p in node.values
+    )
+    if is_plain and all(isinstance(part, Const | Count) for part in parts):
         return Const("".join(str(getattr(p, "value", getattr(p, "witness", ""))) for p in parts))
     term = m.emit(Kind.OPERATOR, node, "format", args=[m.snapshot(part, node) for part in parts])
     return m.identify(term, "format", *map(m.identity, parts))
@@ -204,7 +219,11 @@ def _formatted(m: Machine, node: ast.JoinedStr) -> Value:
 
 def _named(m: Machine, node: ast.NamedExpr) -> Value:
     value = m.evaluate(node.value)
+    inner = m.frame.scope
+    while m.frame.scope.is_comprehension and m.frame.scope.parent is not None:
+        m.frame.scope = m.frame.scope.parent
     m.assign(node.target, value)
+    m.frame.scope = inner
     return value
 
 

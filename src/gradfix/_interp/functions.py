@@ -41,7 +41,13 @@ def define_function(m: Machine, node: Definition) -> Value:
     result: Value = function
     for decorator in reversed(getattr(node, "decorator_list", ())):
         if syntax.last_name(decorator) in ("setter", "deleter"):
-            return m.evaluate(decorator.value)
+            getter = m.evaluate(decorator.value)
+            is_setter = decorator.attr == "setter"
+            return (
+                replace(getter, setter=function)
+                if is_setter and isinstance(getter, Function)
+                else getter
+            )
         result = _decorate(m, result, m.evaluate(decorator), decorator)
     return result
 
@@ -83,6 +89,8 @@ def _defaults(node: Definition) -> dict[str, ast.expr]:
 def call_function(m: Machine, function: Function, call: Call) -> Value:
     node = function.node
     if function.style == "dispatched" or node in m.too_long or _is_over_budget(m, function):
+        if function.name in m.watched:
+            m.gap = m.gap or f"a call of `{function.name}` is nested too deeply"
         return m.emit_call(Kind.SKIPPED, function.name, None, call)
     if isinstance(node, ast.Lambda) or not syntax.is_generator(node):
         return _run(m, function, call, None)

@@ -193,6 +193,7 @@ def _run(m: Machine, source: _Source, node: Node, body: Body) -> int:
     is_exact = is_sized and (size == source.available or size <= 1)
     may_be_empty = source.size is not NONE and not is_sized and source.available is None
     loop = Loop(m.execution, node, m.trip, may_be_empty, is_exact)
+    loop.items_seen = source.available or loop.items_seen
     before, outer_exits, lateness = m.live, m.exits, m.lateness
     runs = TRUE
     if may_be_empty and m.is_watching and isinstance(node, ast.stmt):

@@ -77,6 +77,7 @@ class Machine(ABC):
         self.statements_run: set[ast.stmt] = set()
         self.too_long: set[ast.AST] = set()  # functions that have spent their budget once
         self.last_novelty = 0  # when a statement last ran for the first time
+        self.gap: str | None = None  # why a part of the program that matters was left out
         self.blind_spot: str | None = None  # something that the run could not follow at all
         self.appended: list[tuple[Seq, Call, Execution]] = []
         self._dependencies: list[Dependency] | None = None
@@ -111,6 +112,8 @@ class Machine(ABC):
     def pass_milestone(self) -> None:
         self.milestones += 1
         self.patience = None
+        if self.milestones > budgets.MILESTONES:
+            raise budgets.BudgetError(f"it has more than {budgets.MILESTONES:,} calls of interest")
         for trip in self.trip.stack() if self.trip else ():
             trip.loop.is_busy = True
             if not trip.loop.is_exact:

@@ -8,7 +8,8 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from gradfix._interp.machine import Machine
-from gradfix._interp.values import Choice, Const, Count, Kind, Seq, Term, Value
+from gradfix._interp.records import Call
+from gradfix._interp.values import Choice, Const, Count, Kind, Seq, Table, Term, Value
 
 if TYPE_CHECKING:
     from gradfix._interp.records import Operand
@@ -48,6 +49,10 @@ def operate(
 
 def _fold(m: Machine, name: str, values: Sequence[Value]) -> Value | None:
     left, right = values[0], values[-1]
+    if name == "or_" and isinstance(left, Table):
+        joined = m.call_method(left, "copy", Call(m.execution.node, []))
+        m.call_method(joined, "update", Call(m.execution.node, [right]))
+        return joined
     if isinstance(left, Seq) or isinstance(right, Seq):
         return _join(m, name, left, right)
     if isinstance(left, Const) and isinstance(left.value, str) and isinstance(right, Count):

@@ -112,6 +112,7 @@ class Loop:
     is_exact: bool  # every real trip is run
     last_index: tuple[object, int] | None = None  # as a symbol and an offset
     trips: list[Trip] = field(default_factory=list)
+    items_seen: int = 2  # of a list that it indexes, this many entries are sure to get a trip
     asks_for_last: bool = False  # its body tests for the last trip
     is_busy: bool = False  # a milestone lies in it, and in no loop within
     is_periodic: bool = False  # something watched in it happens every n-th trip

@@ -29,6 +29,7 @@ from gradfix._interp.values import (
     Term,
     Value,
     Zipped,
+    bindings_of,
     dotted_name,
     options_of,
 )
@@ -79,7 +80,7 @@ def _enumerate(_: Machine, call: Call) -> Value:
     return Zipped(call.args[:1], call.argument(1, "start") or Const(0))
 
 
-@_models(1, "zip", "itertools.zip_longest")
+@_models(1, "zip")
 def _zip(_: Machine, call: Call) -> Value | None:
     return (
         None if call.is_open and any(isinstance(a, Term) for a in call.args) else Zipped(call.args)
@@ -87,8 +88,8 @@ def _zip(_: Machine, call: Call) -> Value | None:
 
 
 @_models(1, "iter", "tqdm", "itertools.islice", "itertools.cycle")
-def _same_items(_: Machine, call: Call) -> Value:
-    return call.args[0]
+def _same_items(_: Machine, call: Call) -> Value | None:
+    return call.args[0] if len(call.args) < 3 else None
 
 
 @_models(1, "next")
@@ -104,7 +105,15 @@ def _len(m: Machine, call: Call) -> Value:
     return containers.length(m, call.args[0], call.node)
 
 
-@_models(0, "list", "set", "frozenset", "collections.deque")
+@_models(0, "set", "frozenset")
+def _set(m: Machine, call: Call) -> Value:
+    items = _list(m, call) or NONE
+    if isinstance(items, Seq):
+        containers.reorder(m, items)
+    return items
+
+
+@_models(0, "list", "collections.deque")
 def _list(m: Machine, call: Call) -> Value:
     items = Seq("list", [], m.time)
     if call.args:
@@ -235,7 +244,43 @@ def _extreme(m: Machine, call: Call) -> Value | None:
 def _sorted(m: Machine, call: Call) -> Value:
     items = m.collect(call.args[0], call.node)
     _apply_key(m, items, call)
+    if isinstance(items, Seq):
+        containers.reorder(m, items)
     return items
+
+
+@_models(1, "random.shuffle", "numpy.random.shuffle")
+def _shuffle(m: Machine, call: Call) -> Value | None:
+    if not isinstance(call.args[0], Seq):
+        return None
+    containers.reorder(m, call.args[0])
+    return NONE
+
+
+@_models(2, "typing.cast")
+def _cast(_: Machine, call: Call) -> Value:
+    return call.args[1]
+
+
+@_models(1, "copy.copy")
+def _copy(m: Machine, call: Call) -> Value | None:
+    is_container = isinstance(call.args[0], Seq | Table)
+    return m.call_method(call.args[0], "copy", call.with_args()) if is_container else None
+
+
+@_models(1, "vars")
+def _vars(m: Machine, call: Call) -> Value | None:
+    return (
+        m.attribute(call.args[0], "__dict__", call.node)
+        if isinstance(call.args[0], Instance)
+        else None
+    )
+
+
+@_models(0, "locals", "globals")
+def _variables(m: Machine, call: Call) -> None:
+    held = [cell.value for cell in m.frame.scope.cells.values()]
+    m.emit(Kind.ESCAPE, call.node, args=[m.snapshot(Seq.of(*held), call.node)])
 
 
 def _apply_key(m: Machine, items: Value, call: Call) -> None:
@@ -305,7 +350,10 @@ def _setattr(m: Machine, call: Call) -> Value:
 def _has(m: Machine, owner: Value, name: str, call: Call) -> int:
     if isinstance(owner, Instance):
         if name in owner.cells:
-            return owner.cells[name].guard if owner.cells[name].previous is None else TRUE
+            is_set = FALSE
+            for binding in bindings_of(owner.cells[name]):
+                is_set = m.guards.either(is_set, binding.guard)
+            return is_set
         if classes.find_attribute(m, owner, name, call.node) is not None:
             return TRUE
         if all(m.library.owns(base) for base in owner.cls.outside_bases):

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from gradfix._interp import assignments, classes, conditions, loops, names, syntax
+from gradfix._interp.container_methods import forget
 from gradfix._interp.expressions import condition
 from gradfix._interp.functions import define_function
 from gradfix._interp.guards import FALSE, TRUE
@@ -54,33 +55,21 @@ def _branch(m: Machine, test: int, then: Sequence[ast.stmt], otherwise: Callable
 def _if(m: Machine, node: ast.If) -> None:
     is_check = not node.orelse and len(node.body) == 1 and isinstance(node.body[0], ast.Raise)
     if is_check and not m.raised and not _continues_chain(m, node):
-        return  # like an assertion: carrying its condition along would only burden every guard
-    test = condition(m, node.test)
-    if test <= TRUE:
-        test = _with_doubt_about_setting(m, node, test)
-    _branch(m, test, node.body, lambda: run_block(m, node.orelse))
+        _observe(m, node.test)  # carrying its condition along would only burden every guard
+        return
+    _branch(m, condition(m, node.test), node.body, lambda: run_block(m, node.orelse))
+
+
+def _observe(m: Machine, test: ast.expr) -> None:
+    """Run a check for what it does on the way, such as a step or a read of a gradient."""
+    if m.is_watching or not m.watched.isdisjoint(syntax.mentioned_names(test)):
+        for part in test.values if isinstance(test, ast.BoolOp) else [test]:
+            m.evaluate(part.operand if isinstance(part, ast.UnaryOp) else part)
 
 
 def _continues_chain(m: Machine, node: ast.If) -> bool:
     outer = m.execution.outer
     return outer is not None and getattr(outer.node, "orelse", None) == [node]
-
-
-def _with_doubt_about_setting(m: Machine, node: ast.If, test: int) -> int:
-    """What a switch in the source turns off today must still work when it is turned on."""
-    if not m.is_watching:
-        return test
-    unreached = node.orelse if test else node.body
-    if all(m.watched.isdisjoint(syntax.called_names(statement)) for statement in unreached):
-        return test
-    for part in ast.walk(node.test):
-        is_lookup = isinstance(part, ast.Subscript) and syntax.is_path(part.value)
-        if isinstance(part, ast.expr) and (syntax.is_path(part) or is_lookup):
-            value = m.evaluate(part)
-            if isinstance(value, Const) and value.is_setting:
-                changed = conditions.unknown_condition(m, "changed", value, expected=False)
-                return changed ^ test
-    return test
 
 
 def _for(m: Machine, node: ast.For) -> None:
@@ -248,7 +237,11 @@ def _redirect(m: Machine, node: ast.Global | ast.Nonlocal) -> None:
 
 def _delete(m: Machine, node: ast.Delete) -> None:
     for target in node.targets:
-        if isinstance(target, ast.Subscript):
+        if isinstance(target, ast.Attribute) and isinstance(
+            owner := m.evaluate(target.value), Instance
+        ):
+            forget(m, owner, [target.attr])
+        elif isinstance(target, ast.Subscript):
             container = m.evaluate(target.value)
             if isinstance(container, Term):
                 continue
@@ -270,8 +263,8 @@ def _class(m: Machine, node: ast.ClassDef) -> None:
 def _assert(m: Machine, node: ast.Assert) -> None:
     if isinstance(node.test, ast.Constant) and not node.test.value:
         m.live = FALSE
-    elif not m.watched.isdisjoint(syntax.called_names(node)):
-        m.evaluate(node.test)
+    else:
+        _observe(m, node.test)
 
 
 _RUNNERS: dict[type[ast.stmt], Callable[[Machine, Any], None]] = {

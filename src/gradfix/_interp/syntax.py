@@ -73,6 +73,11 @@ def called_names(node: ast.AST) -> frozenset[str]:
 
 
 @remembered
+def mentioned_names(node: ast.AST) -> frozenset[str]:
+    return frozenset(map(last_name, ast.walk(node)))
+
+
+@remembered
 def loaded_names(node: ast.AST) -> frozenset[str]:
     names = (n for n in ast.walk(node) if isinstance(n, ast.Name))
     return frozenset(name.id for name in names if isinstance(name.ctx, ast.Load))

@@ -123,6 +123,7 @@ class Table(Value):
     cells: dict[Hashable, Binding] = field(default_factory=dict)
     keys: dict[Hashable, Value] = field(default_factory=dict)
     factory: Value | None = None
+    fields_of: Instance | None = None  # whose `__dict__` this is
     is_exact: bool = True
 
 
@@ -136,6 +137,7 @@ class Scope:
     pending: dict[str, list[ast.stmt]] | None = None  # statements to run when a name is wanted
     stars: list[Value] = field(default_factory=list)
     owner: Class | None = None  # the class whose body this is
+    is_comprehension: bool = False
 
 
 @dataclass(slots=True, eq=False)
@@ -145,6 +147,7 @@ class Function(Value):
     owner: Class | None = None
     style: Literal["plain", "static", "class", "property", "context", "dispatched"] = "plain"
     contexts: tuple[Value, ...] = ()  # entered round every call, as decorators do
+    setter: Value | None = None  # of a property
     defaults: dict[str, Value] = field(default_factory=dict)
 
     @property

@@ -144,7 +144,7 @@ def _why_left(finding: Finding, declined: Set[str]) -> str:
 def _diffs(fix: Fix, path: str) -> Iterator[str]:
     for change in fix.changes:
         for cell, diff in code_diffs(change):
-            lines = [_literal(line.rstrip("\r\n"), _LINE_LENGTH) for line in diff]
+            lines = [literal(line.rstrip("\r\n"), _LINE_LENGTH) for line in diff]
             if len(lines) > _DIFF_LINES:
                 lines[_DIFF_LINES:] = [f"@@ {counted(len(lines) - _DIFF_LINES, 'more line')} @@"]
             if cell is not None or change.path != path or len(fix.changes) > 1:
@@ -166,17 +166,17 @@ def _prose(text: str) -> str:
 
 
 def _plain(text: str) -> str:
-    return _MARKUP.sub(r"\\\g<0>", _SIGIL.sub(_broken, _literal(text, _PROSE_LENGTH)))
+    return _MARKUP.sub(r"\\\g<0>", _SIGIL.sub(_broken, literal(text, _PROSE_LENGTH)))
 
 
 def _code(text: str) -> str:
-    text = _literal(text, _PROSE_LENGTH)
+    text = literal(text, _PROSE_LENGTH)
     fence = _fence(text, at_least=1)
     padding = " " if "`" in text else ""
     return f"{fence}{padding}{text}{padding}{fence}"
 
 
-def _literal(text: str, length: int) -> str:
+def literal(text: str, length: int) -> str:
     return without_runner_commands(_CLOSING.sub(_broken, _visible(_shortened(text, length))))
 
 

@@ -21,7 +21,7 @@ The old `weight_norm`, `spectral_norm` and `prune` work by such hooks, and so do
 gradfix holds back when the receiver may be a class, `super()`, an `autograd.Function` or no torch
 module at all; when its class has a `__call__` of its own; and when the call can be reached from
 that module's own forward pass or hooks. The fix is unsafe if a hook that gradfix can see would
-change the numbers, or if only its name suggests that the receiver is a module.
+change the numbers, or if only its use suggests that the receiver is a module.
 """
 _HOOK_RISK = "a hook that was skipped will now run, and may change the numbers"
 

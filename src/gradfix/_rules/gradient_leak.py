@@ -67,6 +67,8 @@ def _problem(trace: Trace, flow: Flow, own: list[Backward]) -> str | None:
         if other.weight is flow.weight and other.step.term.time < step.term.time
         if trace.is_plausible(other.guard, flow.guard)
     ]
+    if any(not other.updates and other.term.name == "grad" for other in earlier) and step.optimizer:
+        return None  # the program looks at them, or edits them, on the way
     if any(other.updates and site_of(other.term) == site_of(step.term) for other in earlier):
         return "gradients of earlier iterations"
     if any(not other.updates for other in earlier) and step.optimizer is None:

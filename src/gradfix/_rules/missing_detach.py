@@ -2,7 +2,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from gradfix._autograd.graph import Backward, Node
+from gradfix._autograd.graph import Backward, Node, Optimizer
 from gradfix._autograd.trace import Trace, span_of
 from gradfix._rules import stories
 from gradfix._rules.model import Candidate, HoldBack, Promise, Report, Stage, rule
@@ -80,6 +80,9 @@ def _wasted(trace: Trace, backward: Backward) -> set[Node]:
         return set()
     useful = trace.useful_to(backward, by_anyone=True)
     anyway = {weight for node in useful for _, weight in node.weights}
+    # An optimizer that is never seen to step most likely steps in a way that is not seen.
+    stepped = trace.once(_stepped)
+    anyway.update(w for w in backward.weights if not stepped.issuperset(w.owners))
     return {
         node
         for node, reached in backward.reach.items()
@@ -90,6 +93,10 @@ def _wasted(trace: Trace, backward: Backward) -> set[Node]:
         if weight in backward.cleared
         or not (weight.owners or trace.is_open or trace.is_unseen(weight))
     }
+
+
+def _stepped(trace: Trace) -> set[Optimizer | None]:
+    return {step.optimizer for step in trace.steps}
 
 
 def _waste(trace: Trace, backward: Backward) -> Iterator[Report]:

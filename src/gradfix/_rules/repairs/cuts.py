@@ -127,9 +127,9 @@ class Cutter:
         tensor, node = edge.through, edge.node
         can_pass = depth > 0 and not node.weights and bool(node.parents)
         is_internal = any(
-            is_network_frame(frame)
-            and frame.spans(tensor.time)
+            frame.spans(tensor.time)
             and not frame.spans(self.backward.term.time)
+            and (is_network_frame(frame) or style is not Style.AT_SOURCE)
             for frame in consumer.term.frame.stack()
         )
         if is_internal and can_pass and (further := self._cut_behind(node, style, depth)):

@@ -64,7 +64,20 @@ def detaches_within(trace: Trace, backward: Backward, nodes: Collection[Node]) -
         if not useful.intersection(trace.nodes_in(term))
         if not trace.behind(term).keys().isdisjoint(nodes)
     ]
-    return cuts_behind(trace, [node.term for node in nodes], intended) if stranded else []
+    found = cuts_behind(trace, [node.term for node in nodes], intended)
+    return (
+        found if stranded else [cut for cut in found if _is_compared(trace, backward, cut, nodes)]
+    )
+
+
+def _is_compared(trace: Trace, backward: Backward, cut: Term, nodes: Collection[Node]) -> bool:
+    """Whether the loss sets the output against its own attached input, as a reconstruction."""
+    attached = set(trace.nodes_in(cut_value(cut)))
+    return any(
+        not node.layers and attached & parents and not parents.isdisjoint(nodes)
+        for node in backward.reach
+        for parents in [{edge.node for edge in node.parents}]
+    )
 
 
 def undo(cut: Term) -> Unwrap | None:

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from gradfix._autograd import conventions, modules, roles, spellings
+from gradfix._autograd import conventions, modules, roles
 from gradfix._autograd.graph import Node
 from gradfix._autograd.trace import Trace
 from gradfix._interp import syntax
@@ -26,12 +26,12 @@ from gradfix._interp.values import (
     Term,
     Value,
 )
+from gradfix._rules.repairs import hook_effects
 from gradfix._rules.repairs import statements as st
 from gradfix._source.span import Span
 
 _CALL_OPERATORS = ("__call__", "_call_impl", "_wrapped_call_impl")
 _UNKNOWN = "nothing shows that it is a torch module"
-_QUIET_CALLS = spellings.words("print append update setdefault add __setitem__ extend")
 
 
 class Hooked(Enum):
@@ -213,37 +213,12 @@ def _hooks(trace: Trace, receiver: Value) -> tuple[Hooked, Span | None]:
             return hooked, Span.of(mark.frame.file.path, mark.node)
     for hook in trace.hooks.of(receiver):
         function = hook.function.function if isinstance(hook.function, Bound) else hook.function
-        if isinstance(function, Instance) or (isinstance(function, Function) and _acts(function)):
+        if isinstance(function, Instance) or (
+            isinstance(function, Function) and hook_effects.may_act(function)
+        ):
             registration = st.during(trace, 0, hook.time)[-1]
             return Hooked.CHANGES_NUMBERS, st.span_at(registration)
     weights = trace.state.tensors.network_weights(next(roles.shadows(receiver), None))
     is_watched = any(w.is_watched for _, w in weights) or receiver in trace.state.backward_hooked
+    is_watched |= trace.once(hook_effects.has_unplaced_hook)
     return (Hooked.CHANGES_NUMBERS if is_watched else Hooked.NO), None
-
-
-def _acts(hook: Function) -> bool:
-    """Whether a hook may return a replacement, or change a tensor or a weight in place."""
-    node = hook.node
-    results = (
-        [node.body]
-        if isinstance(node, ast.Lambda)
-        else [
-            s.value
-            for s in syntax.statements_in(node.body)
-            if isinstance(s, ast.Return) and s.value
-        ]
-    )
-    for result in results:
-        is_quiet = isinstance(result, ast.Call) and syntax.last_name(result.func) in _QUIET_CALLS
-        if not is_quiet and not (isinstance(result, ast.Constant) and result.value is None):
-            return True
-    parameters = {parameter.arg for parameter in node.args.args} - {"self"}
-    for inner in ast.walk(node):
-        is_store = isinstance(getattr(inner, "ctx", None), ast.Store)
-        target = inner.target if isinstance(inner, ast.AugAssign) else inner
-        is_change = (is_store and not isinstance(inner, ast.Name)) or target is not inner
-        if is_change and isinstance(target, ast.expr) and syntax.root_name(target) in parameters:
-            return True
-    return any(
-        name.endswith("_") and not name.endswith("__") for name in syntax.called_names(node)
-    ) or ("register_hook" in syntax.called_names(node))
