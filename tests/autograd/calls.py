@@ -18,7 +18,7 @@ _ARGUMENTS = {
     "y": "view_as expand_as add sub subtract reshape_as type_as maximum minimum mul multiply "
     "matmul mm div divide eq ne gt ge lt le allclose equal",
     "0": "unsqueeze flip cumsum softmax log_softmax logsumexp amax amin max min sort",
-    "2": "split chunk tensor_split roll pow topk new_zeros new_ones new_empty new multinomial",
+    "2": "split chunk tensor_split roll pow topk new_zeros new_ones new_empty multinomial",
     "1, 0": "transpose permute select movedim swapaxes",
     "2, 8": "view reshape repeat",
     "(2, 4, 4)": "expand broadcast_to tile",
