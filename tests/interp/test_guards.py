@@ -132,9 +132,8 @@ def test_settings_forget_the_passing_variables(formula, expected, passing):
     assert found == {row for row in ROWS if lasting(row) in possible}
 
 
-def test_entangled_conditions_spend_the_budget(monkeypatch):
-    monkeypatch.setattr(budgets, "GUARD_STEPS", 500)
-    guards, tangle = Guards(), FALSE
+def test_entangled_conditions_spend_the_budget():
+    guards, tangle = Guards(500), FALSE
     variables = [guards.variable() for _ in range(32)]
     with pytest.raises(budgets.BudgetError):
         for left, right in zip(variables[:16], variables[16:], strict=True):

@@ -28,7 +28,7 @@ def trace_entry(
 
     Raises BudgetError where not even a part of the run can be had.
     """
-    trace = _traced(Interpreter(project, Torch(in_full), watched, file), entry)
+    trace = _traced(Interpreter(project, Torch(in_full), watched, file, entry.allowance), entry)
     plans = set(trace.state.shortcuts.by_term.values())
     more = {plan.owner.cls.name for plan in plans if needs_full_walk(trace.state, plan)}
     owners: dict[object, str] = {plan.owner: plan.owner.cls.name for plan in plans}

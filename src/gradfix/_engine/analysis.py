@@ -55,6 +55,7 @@ class Analysis:
     visited: set[FunctionKey] = field(default_factory=set)
     unresolved: set[str] = field(default_factory=set)  # methods called on unknown objects
     skipped: list[tuple[Span, str]] = field(default_factory=list)  # calls shut by a budget
+    is_given_up: bool = False
 
 
 def function_key(draft: Draft, path: Path, node: ast.AST | None) -> FunctionKey:
@@ -72,7 +73,7 @@ def analyse(
         trace = trace_entry(draft.project, draft.file(entry.path), entry, watched, in_full)
         return _question(draft, entry, trace)
     except FruitlessError:
-        return Analysis(Summary())
+        return Analysis(Summary(), is_given_up=True)
     except BudgetError as error:
         return Analysis(Summary(gap=str(error)))
 

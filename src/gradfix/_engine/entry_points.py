@@ -41,6 +41,7 @@ class Unit:
     trains: bool = False
     callers: list[Unit] = field(default_factory=list)
     has_unseen_callers: bool = False
+    is_given_up: bool = False  # its run ended before it came to anything of interest
 
     @property
     def name(self) -> str:
@@ -94,21 +95,28 @@ class EntryPoints:
         self._outlines: dict[Path, _Outline | None] = {}
         self._related: dict[tuple[Path, bool], list[Path]] = {}
         self._watched = set(spellings.BACKWARD_CALLS) | {"step"}
-        found: dict[Unit, None] = {}
-        for path in seed_files:
-            found.update((unit, None) for unit in self._seeds(path))
-        self._seed_units = set(found)
+        self.seeds = dict.fromkeys(unit for path in seed_files for unit in self._seeds(path))
+        self._watched.update(unit.name for unit in self.seeds if unit.trains)
+        self._units = list(self.seeds)
+
+    @property
+    def watched(self) -> frozenset[str]:
+        return frozenset(self._watched)
+
+    def above(self, starts: Iterable[Unit]) -> list[Unit]:
+        """These seeds and the code that may lead to them, callers first."""
+        found = dict.fromkeys(starts)
         self._climb(found)
-        self.units = sorted(found, key=lambda u: (u.node is not None, -u.height, u.key))
         self._watched.update(unit.name for unit in found if unit.trains)
-        self.watched = frozenset(self._watched)
+        self._units = list(self.seeds | found)
+        return sorted(found, key=lambda u: (u.node is not None, -u.height, u.key))
 
     def entry(self, unit: Unit) -> Entry:
         if not unit.owner:
-            return Entry(unit.file.path, "", unit.name, unit not in self._seed_units)
+            return Entry(unit.file.path, "", unit.name, unit not in self.seeds)
         rivals = [
             other
-            for other in self.units
+            for other in self._units
             if other.key[:2] == unit.key[:2] and other is not unit and other.trains
             if not any(caller.key[:2] == unit.key[:2] for caller in other.callers)
         ]
@@ -118,12 +126,18 @@ class EntryPoints:
             and unit.trains
             and any(call in self._project.data(p) for p in self._graph.imports)
         )
-        return Entry(unit.file.path, unit.owner, unit.name, unit not in self._seed_units, is_called)
+        return Entry(unit.file.path, unit.owner, unit.name, unit not in self.seeds, is_called)
 
     def is_reached_unseen(self, unit: Unit, unresolved: set[str]) -> bool:
         """Whether a caller may exist that no run has followed into this unit."""
         is_dispatched = bool(unit.owner) and unit.name in unresolved - _TORCH_METHODS
-        return unit.node is not None and (unit.has_unseen_callers or is_dispatched)
+        is_lost = any(caller.is_given_up for caller in unit.callers)
+        return unit.node is not None and (unit.has_unseen_callers or is_dispatched or is_lost)
+
+    def is_near_training(self, unit: Unit) -> bool:
+        """Whether its file steps an optimizer or, for a backward, a file that imports it does."""
+        paths = self._graph.users([unit.file.path], int(unit.trains))
+        return any(seeds.steps_optimizer(self._project.data(path)) for path in paths)
 
     def _outline(self, path: Path) -> _Outline | None:
         if path not in self._outlines:

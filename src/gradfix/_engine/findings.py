@@ -52,13 +52,14 @@ class Presenter:
         while scope := next((s for s in syntax.statements_in(block) if _holds(s, at.line)), None):
             assert isinstance(scope, (*syntax.FUNCTIONS, ast.ClassDef))
             names, first, block = [*names, scope.name], scope.lineno, scope.body
-        lines = ["".join(line.split()) for line in file.document.lines[first - 1 : at.line]]
+        scope_so_far = file.document.lines[first - 1 : at.line]
+        lines = ["".join(line.split()).partition("#")[0] for line in scope_so_far]
         before = file.document.lines[at.line - 1].encode()[: at.column]
         parts = (
             verdict.proposal.rule.code,
             display_path(at.path, self._original.project.root),
             *names,
-            lines[-1].partition("#")[0],
+            lines[-1],
             lines.count(lines[-1]),
             len(b"".join(before.split())),
         )

@@ -7,14 +7,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from gradfix._engine.analysis import Analysis, FunctionKey, analyse, function_key
 from gradfix._engine.draft import Draft
 from gradfix._engine.entry_points import EntryPoints
 from gradfix._engine.findings import Presenter, display_path
 from gradfix._engine.planner import Planner, Policy, Verdict
 from gradfix._engine.settings import Settings
 from gradfix._engine.suppressions import Suppressions
-from gradfix._interp.entries import Entry
+from gradfix._engine.survey import survey
 from gradfix._results import Note, Result, Skipped
 from gradfix._rules.catalog import NAMES
 from gradfix._source.imports import ImportGraph
@@ -40,6 +39,7 @@ class Job:
     choices: Choices
     checked: frozenset[Path]
     seeds: list[Path]  # the files to look for backward and `.forward` calls in
+    is_hurried: bool
     _suppressions: dict[Path, Suppressions] = field(default_factory=dict)
     _failures: dict[Path, str] = field(default_factory=dict)
 
@@ -79,7 +79,7 @@ class Job:
 
     def _repair(self) -> Result:
         points = EntryPoints(self.project, self.graph, self.seeds)
-        analyses = self._analyses(points)
+        analyses = survey(self._draft, points, self._fail, is_hurried=self.is_hurried)
         planner = Planner(
             self._draft, analyses, points.watched, Policy(self._is_editable, self._is_wanted)
         )
@@ -89,26 +89,6 @@ class Job:
             changes=self._presenter.changes(self._draft, planner.draft),
             notes=tuple(self._notes(planner)),
         )
-
-    def _analyses(self, points: EntryPoints) -> dict[Entry, Analysis]:
-        """Run from the top down, and start anew only at what no run has come to."""
-        analyses: dict[Entry, Analysis] = {}
-        visited: set[FunctionKey] = set()
-        unresolved: set[str] = set()
-        for unit in points.units:
-            key = function_key(self._draft, unit.file.path, unit.node)
-            if key in visited and not points.is_reached_unseen(unit, unresolved):
-                continue
-            entry = points.entry(unit)
-            try:
-                analysis = analyses[entry] = analyse(self._draft, entry, points.watched)
-            except Exception as error:
-                self._fail(entry.path, error)
-                continue
-            if analysis.summary.gap is None:
-                visited |= analysis.visited
-            unresolved |= analysis.unresolved
-        return analyses
 
     def _is_editable(self, path: Path) -> bool:
         return path in self.checked and path not in self._failures

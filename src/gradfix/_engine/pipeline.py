@@ -20,11 +20,13 @@ from gradfix._rules.catalog import NAMES
 from gradfix._source.discovery import Discovery, discover, project_root
 from gradfix._source.imports import ImportGraph
 from gradfix._source.project import Project
+from gradfix._source.reading import is_notebook
 
 _RECURSION_LIMIT = 8_000
 # Up to this size every file is parsed, so that each broken one is named. Beyond it, a file is
 # parsed only if it is named outright, may hold a fault, or leads to or from one that may.
 _BYTES_PARSED_ANYWAY = 1_000_000
+_BYTES_READ_THOROUGHLY = 5_000_000  # see `survey`
 
 
 def run(paths: Sequence[Path], options: Options) -> Result:
@@ -120,14 +122,18 @@ def _jobs(project: Project, found: Discovery, choices: Choices) -> Iterator[Job]
     else:  # code elsewhere that runs the checked files, or is run by them
         relevant = graph.users(checked, len(project.paths)) | graph.used(checked, 2)
     waiting = dict.fromkeys(
-        path for path in project.paths if path in relevant and may_hold_seed(project.data(path))
+        path
+        for path in project.paths
+        if path in relevant and may_hold_seed(project.data(path), is_json=is_notebook(path))
     )
+    scripts = (path for path in found.files if not is_notebook(path))
+    is_hurried = sum(len(project.data(path)) for path in scripts) > _BYTES_READ_THOROUGHLY
     while waiting:
         component = graph.component(next(iter(waiting)))
         seeds = sorted(component & waiting.keys())
         for path in seeds:
             del waiting[path]
-        yield Job(project, graph, choices, checked, seeds)
+        yield Job(project, graph, choices, checked, seeds, is_hurried)
 
 
 @contextmanager

@@ -15,6 +15,12 @@ _IN_BYTES = {
     b"forward": re.compile(rb"(?<!super\(\))\.\s*forward\s*\("),
     b"training_step": re.compile(rb"def training_step"),
 }
+_PROSE = re.compile(
+    rb"#[^\r\n]*+"
+    rb'|"""(?:[^"\\]++|\\.|"(?!""))*+"""|"(?:[^"\\\n]++|\\.)*+"'
+    rb"|'''(?:[^'\\]++|\\.|'(?!''))*+'''|'(?:[^'\\\n]++|\\.)*+'",
+    re.DOTALL,
+)
 _ALIAS = re.compile(r"\b(?:backward|grad) as (\w+)")
 
 
@@ -23,17 +29,35 @@ class Interest(NamedTuple):
     calls_forward: bool
 
 
-def may_hold_seed(data: bytes) -> bool:
+def may_hold_seed(data: bytes, *, is_json: bool) -> bool:
+    if b"gradfix:" in data:  # a faulty suppression comment is reported wherever it stands
+        return True
+    return _mentions_seed(data) and (is_json or _mentions_seed(_without_prose(data)))
+
+
+def _mentions_seed(data: bytes) -> bool:
     for word, pattern in _IN_BYTES.items():
         position = data.find(word)
         while position >= 0:
             start, end = data.rfind(b"\n", 0, position) + 1, data.find(b"\n", position)
-            line = data[start : end if end >= 0 else None]
-            is_prose = line.lstrip().startswith((b"#", b">>>")) and b"\r" not in line[:-1]
-            if not is_prose and pattern.search(line):
+            if pattern.search(data[start : end if end >= 0 else None]):
                 return True
             position = data.find(word, end) if end >= 0 else -1
     return False
+
+
+def _without_prose(data: bytes) -> bytes:
+    """Without comments and strings, but for f-strings, which hold code."""
+    return _PROSE.sub(_unless_formatted, data)
+
+
+def _unless_formatted(match: re.Match[bytes]) -> bytes:
+    prefix = match.string[max(0, match.start() - 2) : match.start()]
+    return match[0] if b"f" in prefix.lower() else b""
+
+
+def steps_optimizer(data: bytes) -> bool:
+    return b"training_step" in data or (b".step(" in data and b"zero_grad" in data)
 
 
 def backward_names(text: str) -> frozenset[str]:

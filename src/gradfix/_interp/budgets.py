@@ -1,13 +1,21 @@
 """Limits on one run. They count steps, never seconds, so every machine gives the same result."""
 
-STEPS = 120_000
+from typing import NamedTuple
+
+
+class Allowance(NamedTuple):
+    steps: int
+    guard_steps: int
+
+
+THOROUGH = Allowance(120_000, 200_000)
+GLANCE = Allowance(1_000, 6_000)
 PATIENCE = 6_000  # for a run that starts in a function, until it meets a call of interest
 STEPS_PER_SIDE_CALL = 8_000  # a call that leads to nothing watched, such as a model's constructor
 MILESTONES = 1_500
 CALL_DEPTH = 40
 RECURSION = 2
-GUARD_STEPS = 200_000
-GUARD_STEPS_PER_STEP = 8  # what they count as, against the budget of a side call
+GUARD_STEPS_PER_STEP = 8  # what work on guards counts as, against the budget of a side call
 CHOICES = 16
 NUMBERS_TOLD_APART = 3
 UNROLLED_TRIPS = 24

@@ -14,14 +14,14 @@ TRUE = 1
 
 
 class Guards:
-    def __init__(self) -> None:
+    def __init__(self, budget: int = budgets.THOROUGH.guard_steps) -> None:
         self._nodes: list[tuple[int, int, int]] = [(-1, FALSE, FALSE)]  # variable, low, high
         self._unique: dict[tuple[int, int, int], int] = {}
         self._conjunctions: dict[tuple[int, int], int] = {}
         self._plausible: dict[int, int] = {}
         self._expected: list[bool | None] = []
         self._passing: list[bool] = []
-        self._limit = budgets.GUARD_STEPS
+        self._budget = self._limit = budget
         # Not expected, but possible. One variable serves every link that may or may not exist.
         self.doubt = self.variable(expected=False)
 
@@ -36,7 +36,7 @@ class Guards:
         return len(self._conjunctions)
 
     def renew_budget(self) -> None:
-        self._limit = len(self._conjunctions) + budgets.GUARD_STEPS
+        self._limit = len(self._conjunctions) + self._budget
 
     def both(self, left: int, right: int) -> int:
         if left > right:
@@ -102,15 +102,19 @@ class Guards:
     def _conjoin(self, left: int, right: int) -> int:
         if len(self._conjunctions) > self._limit:
             raise budgets.BudgetError("its conditions are too entangled")
-        first, left_low, left_high = self._split(left)
-        second, right_low, right_high = self._split(right)
+        # Written out rather than with `_split`: this is the hottest code of all.
+        first, left_low, left_high = self._nodes[left >> 1]
+        second, right_low, right_high = self._nodes[right >> 1]
         # The oldest variable decides first, as in the program; the reverse order blows up.
         if second < first:
-            left_low = left_high = left
-        elif first < second:
+            first, left_low, left_high = second, left, left
+        elif left & 1:
+            left_low, left_high = left_low ^ 1, left_high ^ 1
+        if first < second:
             right_low = right_high = right
-        low, high = self.both(left_low, right_low), self.both(left_high, right_high)
-        return self._node(min(first, second), low, high)
+        elif right & 1:
+            right_low, right_high = right_low ^ 1, right_high ^ 1
+        return self._node(first, self.both(left_low, right_low), self.both(left_high, right_high))
 
     def _node(self, variable: int, low: int, high: int) -> int:
         if low == high:

@@ -49,12 +49,18 @@ class Exits:
 
 class Machine(ABC):
     def __init__(
-        self, project: Project, library: Library, watched: frozenset[str], file: SourceFile
+        self,
+        project: Project,
+        library: Library,
+        watched: frozenset[str],
+        file: SourceFile,
+        allowance: budgets.Allowance = budgets.THOROUGH,
     ) -> None:
         self.project = project
         self.library = library
         self.watched = watched  # names of the calls that lead to what the library looks for
-        self.guards = Guards()
+        self.guards = Guards(allowance.guard_steps)
+        self._most_steps = allowance.steps
         self.live = TRUE
         self.mode = TRUE  # the library's own switch; every term records it
         self.time = 0
@@ -123,8 +129,8 @@ class Machine(ABC):
         self.time += 1
         if self.patience is not None and self.effort > self.patience:
             raise budgets.FruitlessError("it leads nowhere of interest soon enough")
-        if self.time > budgets.STEPS:
-            raise budgets.BudgetError(f"it takes more than {budgets.STEPS:,} steps")
+        if self.time > self._most_steps:
+            raise budgets.BudgetError(f"it takes more than {self._most_steps:,} steps")
         return self.time
 
     def emit(

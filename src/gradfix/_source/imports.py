@@ -12,7 +12,7 @@ from gradfix._source.reading import is_notebook
 _STATEMENT = (
     rb"(?:from[ \t]+(\.*)([\w.]*)[ \t]+import[ \t]*(\([^)]*|[\w, \t*]*)|import[ \t]+([\w., \t]+))"
 )
-_IN_SCRIPT = re.compile(rb"\n[ \t]*" + _STATEMENT)
+_IN_SCRIPT = re.compile(rb"[ \t]*" + _STATEMENT)
 _IN_NOTEBOOK = re.compile(rb'(?:"|\\n)[ \t]*' + _STATEMENT)
 _FIRST_WORDS = re.compile(rb"(?:^|[(,])\s*([\w.]+)")
 
@@ -28,8 +28,9 @@ class ImportGraph:
                 self.importers[target].add(path)
 
     def _imported_by(self, path: Path) -> Iterator[Path]:
-        pattern = _IN_NOTEBOOK if is_notebook(path) else _IN_SCRIPT
-        for dots, source, names, plain in set(pattern.findall(b"\n" + self._project.data(path))):
+        data = self._project.data(path)
+        statements = _IN_NOTEBOOK.findall(data) if is_notebook(path) else _statements_in(data)
+        for dots, source, names, plain in set(statements):
             for module in _FIRST_WORDS.findall(plain) if plain else [source]:
                 yield from self._files(path, module.decode(), len(dots), names)
 
@@ -55,6 +56,16 @@ class ImportGraph:
     def component(self, path: Path) -> set[Path]:
         """All files that imports tie to this one, in either direction."""
         return _spread([path], len(self.imports), lambda p: self.imports[p] | self.importers[p])
+
+
+def _statements_in(script: bytes) -> Iterator[tuple[bytes, ...]]:
+    """Found by their keyword, which is several times faster than trying every line."""
+    position = script.find(b"import")
+    while position >= 0:
+        if match := _IN_SCRIPT.match(script, script.rfind(b"\n", 0, position) + 1):
+            yield match.groups(b"")
+        end = script.find(b"\n", position)
+        position = script.find(b"import", end) if end >= 0 else -1
 
 
 def _spread(
