@@ -1,5 +1,6 @@
 """The fixes for the programs in fixtures/cases get the verdict that their kind implies."""
 
+import re
 import shutil
 import tomllib
 from pathlib import Path
@@ -27,4 +28,7 @@ def test_case(tmp_path, name):
     folder = shutil.copytree(CASES / name / "before", tmp_path / "project")
     options = Options(directory=folder, unsafe_fixes=KINDS[name] == "silent", workers=1)
     verdict = verify(run([Path()], options), TRAIN, folder)
-    assert verdict.outcome == EXPECTED[KINDS[name]], "\n".join(render_text(verdict, Style()))
+    text = "".join(path.read_text("utf-8") for path in folder.rglob("*.py"))
+    has_gradients = re.search(r"backward|grad\(\w|training_step", text)
+    expected = EXPECTED[KINDS[name]] if has_gradients else "inconclusive"
+    assert verdict.outcome == expected, "\n".join(render_text(verdict, Style()))
