@@ -10,9 +10,10 @@ from gradfix._autograd.operations import Effect, effect_of, has_weights, normali
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
+EFFECTS = tuple(Effect.__members__.values())
 SAVES_NOTHING = (Effect.VIEW, Effect.PLAIN)
 NO_GRAPH = (Effect.DETACH, Effect.COPY, Effect.FRESH, Effect.NUMBER)
-GRAPH = tuple(effect for effect in Effect if effect not in NO_GRAPH)
+GRAPH = tuple(effect for effect in EFFECTS if effect not in NO_GRAPH)
 # These give back their input, or a view of it, when there is nothing to do. A write to the result
 # then reaches the input, but gradfix cannot know, and must not report a fault on a guess.
 MAY_SHARE = {"reshape", "reshapeas", "flatten", "contiguous", "float", "typeas", "cpu", "pos"}
@@ -47,7 +48,7 @@ def test_no_name_has_two_effects():
     assert sorted(names) == sorted(set(names))
 
 
-@each(*Effect)
+@each(*EFFECTS)
 def test_whether_the_result_needs_grad(name):
     _, result = call(name)
     if name == "unique":  # it has a node, which no gradient can pass
@@ -81,7 +82,7 @@ def test_a_factor_is_saved_for_the_other_s_gradient(product, other_needs_grad):
     assert is_saved(x, product(x, y)) == other_needs_grad
 
 
-@each(*(effect for effect in Effect if effect is not Effect.NUMBER))
+@each(*(effect for effect in EFFECTS if effect is not Effect.NUMBER))
 def test_whether_memory_is_shared(name):
     x, result = call(name)
     shares = torch.is_tensor(result) and (

@@ -62,7 +62,7 @@ def uncertain(state: State, term: Term) -> Tensor:
 
 def _flattened(values: Iterable[Value]) -> Iterator[Value]:
     for value in values:
-        if isinstance(value, Seq | Choice):
+        if isinstance(value, (Seq, Choice)):
             options = value.entries if isinstance(value, Seq) else value.options
             yield from _flattened(inner for _, inner in options)
         else:
@@ -224,7 +224,7 @@ def _is_literal(term: Term) -> bool:
         else [index]
     )
     return not any(
-        isinstance(part, Term | Choice) or getattr(part, "kind", "") == "list" for part in parts
+        isinstance(part, (Term, Choice)) or getattr(part, "kind", "") == "list" for part in parts
     )
 
 

@@ -62,11 +62,13 @@ def _mentions(name: str, vocabulary: frozenset[str]) -> bool:
     return not vocabulary.isdisjoint((*parts, *singular))
 
 
+@functools.cache
 def is_network(name: str) -> bool:
     ends_in_net = name.lower().endswith("net")
     return (ends_in_net or _mentions(name, _NETWORKS)) and not _mentions(name, _NOT_NETWORKS)
 
 
+@functools.cache
 def is_optimizer(name: str) -> bool:
     return _mentions(name, _OPTIMIZERS) and "sched" not in name.lower()
 
@@ -75,10 +77,12 @@ def is_settings(name: str) -> bool:
     return name.lower().strip("_") in _SETTINGS
 
 
+@functools.cache
 def is_number(name: str) -> bool:
     return _mentions(name, _NUMBERS) and not _mentions(name, words("loss losses"))
 
 
+@functools.cache
 def is_data(name: str) -> bool:
     is_made = _mentions(name, words("loss losses fake pred gen generated out feat features logits"))
     is_label = tokens(name)[-1:] in (("label",), ("labels",)) and "pseudo" not in name
@@ -93,10 +97,12 @@ def is_fixed_input(name: str) -> bool:
     return _mentions(name, _FIXED)
 
 
+@functools.cache
 def only_reports(name: str) -> bool:
     return _REPORTING.search(name.lower()) is not None and "logit" not in name.lower()
 
 
+@functools.cache
 def may_cut(name: str) -> bool:
     return _CUTTING.search(name) is not None
 
@@ -105,6 +111,7 @@ def may_clear(name: str) -> bool:
     return "grad" in name.lower() and _mentions(name, words("zero reset clear"))
 
 
+@functools.cache
 def may_freeze(name: str) -> bool:
     return _FREEZING.search(name) is not None
 

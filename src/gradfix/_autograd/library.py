@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import re
-from functools import partial
+from functools import cache, partial
 
 from gradfix._autograd import conventions, frameworks, modules, operations, spellings
 from gradfix._autograd.shortcuts import Shortcuts
@@ -60,6 +60,8 @@ class Torch:
 
     def call(self, m: Machine, callee: Term, call: Call) -> Value | None:
         if callee.kind is Kind.IMPORT:
+            if _only_computes(callee.name) and not isinstance(call.argument(0), Instance):
+                return None
             return self._call_function(m, spellings.canonical(callee.name), callee, call)
         if callee.kind is Kind.ATTRIBUTE and callee.name in _BOUND_LATER and callee.receiver:
             m.emit(Kind.MARK, call.node, "called", callee)
@@ -67,8 +69,9 @@ class Torch:
         maker = dotted_name(callee.receiver)
         if spellings.last(maker) in spellings.GRAD_CONTEXTS and call.args:
             return _decorated(callee, call.args[0])
-        if not self.hooks.of(callee) and not modules.layer_name(callee):
-            return None
+        if not self.hooks.of(callee):
+            is_layer = modules.layer_name(callee)
+            return modules.run_opaque(m, Kind.CALL, "", callee, call) if is_layer else None
         return self.hooks.around(
             m, callee, call, partial(modules.run_opaque, m, Kind.CALL, "", callee)
         )
@@ -117,7 +120,7 @@ class Torch:
             )
         if name.startswith(
             ("torch.func", "torch.vmap", "torch.autograd.functional")
-        ) and isinstance(first, Function | Bound):
+        ) and isinstance(first, (Function, Bound)):
             # What the function closes over is a part of the result's graph.
             inner = m.call(first, Call(call.node, [], is_open=True))
             m.emit(Kind.ESCAPE, call.node, args=[m.snapshot(inner, call.node)])
@@ -148,7 +151,7 @@ class Torch:
         if name == "enter_context" and call.args and self.mode_inside(m, call.args[0]) is not None:
             m.blind_spot = f"the grad mode on line {call.node.lineno} is entered out of sight"
         closure = call.argument(0, "closure")
-        if name == "step" and isinstance(closure, Function | Bound):
+        if name == "step" and isinstance(closure, (Function, Bound)):
             return _step_with_closure(m, receiver, closure, call)
         if name in spellings.BACKWARD_CALLS:
             m.pass_milestone()
@@ -273,6 +276,16 @@ class Torch:
 _BOUND_LATER = spellings.words("backward step zero_grad item detach parameters")
 
 
+@cache
+def _only_computes(function: str) -> bool:
+    """True for the commonest functions, to spare them the search for a special case."""
+    name = spellings.canonical(function)
+    is_layer = spellings.is_layer_class(name) and name not in _MODULE_CLASSES | spellings.WRAPPERS
+    is_plain = name.rpartition(".")[0] in ("torch", "torch.nn.functional", "torch.autograd")
+    is_operation = is_plain and operations.effect_of(name) and name != "torch.is_tensor"
+    return bool(is_layer or is_operation or name.startswith("numpy."))
+
+
 def _is_field(m: Machine, owner: Term, name: str) -> bool:
     """Whether `owner.name(...)` calls something that the owner holds, as `self.netD(x)` does."""
     if name in _BOUND_LATER or name in spellings.MODULE_METHODS or operations.effect_of(name):
@@ -295,7 +308,7 @@ def _decorated(context: Term, function: Value) -> Value | None:
 def _is_other_use(name: str, call: Call) -> bool:
     if name == "apply":
         return not all(
-            isinstance(value, Function | Bound | Instance) for value in call.args
+            isinstance(value, (Function, Bound, Instance)) for value in call.args
         ) and not any("init" in conventions.name_of(value) for value in call.args)
     if name == "to" and isinstance(call.node, ast.Call):
         given = [*call.node.args, *(keyword.value for keyword in call.node.keywords)]

@@ -71,7 +71,8 @@ class Hooks:
     ) -> Value:
         hooks = self.of(module)
         for hook in hooks:
-            if hook.is_early and isinstance(given := self._fire(m, hook, module, call), Seq | Term):
+            given = self._fire(m, hook, module, call) if hook.is_early else None
+            if isinstance(given, (Seq, Term)):
                 args = [v for _, v in (given if isinstance(given, Seq) else Seq.of(given)).entries]
                 call = Call(call.node, args, call.kwargs, call.operands)
         result = forward(call)
@@ -346,5 +347,5 @@ def deep_copy(m: Machine, value: Value, call: Call, copies: dict[Value, Value]) 
             inner = deep_copy(m, m.read(value.cells, name) or NONE, call, copies)
             m.write(twin.cells, name, inner, m.live)
         contents = value.contents and deep_copy(m, value.contents, call, copies)
-        twin.contents = contents if isinstance(contents, Seq | Table) else None
+        twin.contents = contents if isinstance(contents, (Seq, Table)) else None
     return copies.get(value, value)

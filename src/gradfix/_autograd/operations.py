@@ -7,12 +7,12 @@ from __future__ import annotations
 
 import functools
 import re
-from enum import Enum, auto
 
 from gradfix._autograd.spellings import words
+from gradfix._interp.tags import Tag, auto
 
 
-class Effect(Enum):
+class Effect(Tag):
     VIEW = auto()  # saves nothing, and shares its input's memory
     PLAIN = auto()  # saves nothing
     SAVES_INPUT = auto()
@@ -77,6 +77,7 @@ def normalised(name: str) -> str:
     return re.sub(r"_|[123]d$", "", name.rpartition(".")[2]).lower()
 
 
+@functools.cache
 def effect_of(name: str) -> Effect | None:
     return _EFFECTS.get(normalised(name))
 

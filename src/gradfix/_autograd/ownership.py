@@ -31,9 +31,13 @@ class Ownership:
 
     def within(self, term: Term) -> Weights:
         """All the weights of a network, or of an object that holds networks."""
-        own = [self.weights[term]] if term in self.weights else []
-        found = [(TRUE, weight) for weight in (*own, *self._parts.get(term, ()))]
-        found += [tied for _, weight in list(found) for tied in self.ties.get(weight, ())]
+        found = [(TRUE, self.weights[term])] if term in self.weights else []
+        if term in self._parts:
+            found += [(TRUE, weight) for weight in self._parts[term]]
+        if self.ties:
+            found += [tied for _, weight in list(found) for tied in self.ties.get(weight, ())]
+        if roles.parent_of(term) is None:
+            return found
         is_everything = term.kind is Kind.ELEMENT and any(
             ancestor.kind is Kind.METHOD for ancestor in roles.ancestors_of(term)
         )
@@ -47,6 +51,8 @@ class Ownership:
     def run_by(self, term: Term) -> Weights:
         """The weights that a call of this network uses."""
         own = self.weights[term]
+        if not self.ties and term not in self._parts:
+            return [(TRUE, own)]
         parts = [(self._guards.doubt, part) for part in self._parts.get(term, ())]
         return [(TRUE, own), *parts, *self.ties.get(own, ())]
 

@@ -29,8 +29,10 @@ def _operator(state: State, term: Term) -> Tensor:
         shape = state.tensors.shape_of(term, term.name)
         return Tensor(shape, is_tensor=is_mask, is_inert=effect is Effect.NUMBER)
     result = state.tensors.operate(term, term.name, effect, inputs)
-    result.is_inert = all(tensor.is_inert for _, _, tensor in inputs)
-    result.is_number = all(tensor.is_number or tensor.is_inert for _, _, tensor in inputs)
+    result.is_inert = result.is_number = True
+    for _, _, tensor in inputs:
+        result.is_inert &= tensor.is_inert
+        result.is_number &= tensor.is_number or tensor.is_inert
     return result
 
 

@@ -5,26 +5,36 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from gradfix._autograd import conventions, modules, operations, spellings
-from gradfix._interp.values import Instance, Kind, Term, Value, dotted_name, options_of, terms_in
+from gradfix._interp.values import (
+    Choice,
+    Const,
+    Instance,
+    Kind,
+    Term,
+    Value,
+    dotted_name,
+    options_of,
+    terms_in,
+)
 
 _PARTS = (Kind.ATTRIBUTE, Kind.ITEM, Kind.ELEMENT, Kind.PICK)
 _MADE_UNSEEN = (Kind.CALL, Kind.METHOD, Kind.SKIPPED, Kind.FOREIGN)
+_LISTINGS = spellings.MODULE_METHODS | {"items", "values"}
 _UNSEEN = (Kind.FREE, Kind.FOREIGN)
 
 
 def origins(value: Value | None) -> Iterator[Term]:
-    for _, option in options_of(value) if value else ():
-        if isinstance(option, Term):
-            term = option.origin
-            is_wrapper_field = term.kind is Kind.ATTRIBUTE and term.name == "module"
-            yield from origins(term.receiver) if is_wrapper_field else (term,)
+    if isinstance(value, Term):
+        term = value.same_as or value
+        is_wrapper_field = term.name == "module" and term.kind is Kind.ATTRIBUTE
+        return origins(term.receiver) if is_wrapper_field else iter((term,))
+    options = value.options if isinstance(value, Choice) else ()
+    return (term for _, option in options if isinstance(option, Term) for term in origins(option))
 
 
 def parent_of(term: Term) -> Term | None:
     """What this is a part of, as `model` for `model.encoder` or `model.layers[0]`."""
-    is_listing = term.kind is Kind.METHOD and term.name in (
-        *spellings.MODULE_METHODS, "items", "values",
-    )  # fmt: skip
+    is_listing = term.kind is Kind.METHOD and term.name in _LISTINGS
     if term.kind is Kind.PICK or not (term.kind in _PARTS or is_listing):
         return None
     return next(origins(term.receiver), None)
@@ -89,7 +99,8 @@ class Roles:
             self.optimizers[term] = None
         elif spellings.is_pretrained_factory(maker):
             self._add_module(term)
-        if any(map(_is_parameters, terms_in(term.argument(0, "params")))):
+        first = term.argument(0, "params")
+        if not isinstance(first, Const) and any(map(_is_parameters, terms_in(first))):
             self.used.setdefault(term, set()).add("<given parameters>")
 
     def _note_mark(self, term: Term) -> None:

@@ -234,4 +234,4 @@ def _filled(template: Value, outputs: Iterator[Term], time: int) -> Value:
     if isinstance(template, Seq):
         entries = [(guard, _filled(entry, outputs, time)) for guard, entry in template.entries]
         return Seq(template.kind, entries, time, template.is_exact)
-    return next(outputs) if isinstance(template, Term | Choice) else template
+    return next(outputs) if isinstance(template, (Term, Choice)) else template

@@ -7,6 +7,7 @@ import re
 import sys
 
 
+@functools.cache
 def words(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
@@ -73,6 +74,7 @@ def canonical(name: str) -> str:
     return name.replace(".variable.Variable", ".Variable").replace("autograd.grad_mode.", "")
 
 
+@functools.cache
 def last(name: str) -> str:
     return name.rpartition(".")[2]
 
@@ -83,16 +85,19 @@ def is_layer_class(name: str) -> bool:
     return package == "torch.nn" and cls.lstrip("_")[:1].isupper() and cls not in _NOT_LAYERS
 
 
+@functools.cache
 def is_pretrained_factory(name: str) -> bool:
     return name.startswith(("torchvision.models.", "timm.create_model", "timm.models."))
 
 
+@functools.cache
 def is_module_base(name: str) -> bool:
     if name.startswith("transformers.") and name.endswith("Model"):
         return True
     return is_layer_class(name) or is_pretrained_factory(name) or last(name) in _MODULE_BASES
 
 
+@functools.cache
 def is_optimizer_class(name: str) -> bool:
     is_helper = "lr_scheduler" in name or "swa_utils" in name
     return name.startswith("torch.optim.") and last(name)[:1].isupper() and not is_helper
@@ -102,6 +107,7 @@ def is_lightning(name: str) -> bool:
     return last(name) == "LightningModule"
 
 
+@functools.cache
 def reparametrization(name: str) -> str | None:
     """The kind of an old-style helper that rebuilds a layer's weight in a forward pre-hook."""
     name = canonical(name)
@@ -121,6 +127,7 @@ def is_inert(name: str) -> bool:
     return name.partition(".")[0] in INERT_PACKAGES or name.startswith(_INERT_PREFIXES)
 
 
+@functools.cache
 def is_sink(name: str) -> bool:
     """Whether an inert function is also sure to give back none of its arguments."""
     package = name.partition(".")[0]

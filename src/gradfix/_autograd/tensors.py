@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 
 from gradfix._autograd import roles
 from gradfix._autograd.graph import Edge, Escape, Node, Tensor, Weight, Weights, Write
@@ -43,17 +43,19 @@ class Tensors:
                 if (tensor := self.of.get(value)) is not None:
                     found.append((guard, value, tensor))
             elif value is not None and not isinstance(value, Const):
-                found += self._nested(value, guard, 6)
+                self._gather(found, value, guard, 6)
         return found
 
-    def _nested(self, value: Value, guard: int, depth: int) -> Iterator[Input]:
-        if isinstance(value, Term):
-            if value in self.of:
-                yield guard, value, self.of[value]
-        elif depth:
-            for inner_guard, inner in _contents(value):
-                if within := self.guards.both(guard, inner_guard):
-                    yield from self._nested(inner, within, depth - 1)
+    def _gather(self, found: list[Input], container: Value, guard: int, depth: int) -> None:
+        for inner_guard, inner in _contents(container):
+            within = inner_guard if guard == TRUE else self.guards.both(guard, inner_guard)
+            if not within or isinstance(inner, Const):
+                continue
+            if isinstance(inner, Term):
+                if inner in self.of:
+                    found.append((within, inner, self.of[inner]))
+            elif depth > 1:
+                self._gather(found, inner, within, depth - 1)
 
     def shape(self, value: Value | None, depth: int = 4) -> int:
         if isinstance(value, Term):
@@ -67,19 +69,16 @@ class Tensors:
         shapes = [
             self.shape(inner, depth - 1)
             for guard, inner in _contents(value)
-            if self.guards.plausible(guard)
+            if guard == TRUE or self.guards.plausible(guard)
         ]
         if isinstance(value, Choice):
             shapes = sorted(set(shapes))
         return shapes[0] if len(shapes) == 1 else hash(tuple(shapes))
 
     def shape_of(self, term: Term, name: str) -> int:
-        keywords = (value for key, value in term.kwargs.items() if key != "inplace")
-        given = (
-            (*term.args, *keywords)
-            if term.receiver is None
-            else (term.receiver, *term.args, *keywords)
-        )
+        given = term.args if term.receiver is None else (term.receiver, *term.args)
+        if term.kwargs:
+            given = (*given, *(value for key, value in term.kwargs.items() if key != "inplace"))
         return hash((name, *map(self.shape, given)))
 
     def needs_grad(self, tensor: Tensor) -> int:
@@ -116,24 +115,29 @@ class Tensors:
         guards, mode = self.guards, term.mode
         if not mode:
             return []
-        parents = self.edges(inputs)
-        held = [
-            (enabled, weight)
-            for guard, weight in (*weights, *self.weights_in(inputs))
-            if (enabled := guards.both(guard, weight.enabled))
-        ]
-        needs = FALSE
-        for guard in (*(edge.guard for edge in parents), *(guard for guard, _ in held)):
-            needs = guards.either(needs, guard)
-        if not (needs := guards.both(needs, mode)):
+        # One pass, rather than `edges` and `weights_in`: every operation comes this way.
+        parents, leaves, held, needs = [], list(weights), [], FALSE
+        for guard, through, tensor in inputs:
+            for source_guard, parent in tensor.sources:
+                if linked := source_guard if guard == TRUE else guards.both(guard, source_guard):
+                    parents.append(Edge(linked, parent, through))
+                    needs = guards.either(needs, linked) if needs else linked
+            for leaf_guard, weight in tensor.weights:
+                leaves.append((guards.both(guard, leaf_guard), weight))
+        for guard, weight in leaves:
+            if enabled := weight.enabled if guard == TRUE else guards.both(guard, weight.enabled):
+                held.append((enabled, weight))
+                needs = guards.either(needs, enabled) if needs else enabled
+        if not needs or (mode != TRUE and not (needs := guards.both(needs, mode))):
             return []
         node = Node(term, len(self.nodes), parents, held, saves, layers=weights)
         self.nodes.append(node)
         return [(needs, node)]
 
     def operate(self, term: Term, name: str, effect: Effect, inputs: Sequence[Input]) -> Tensor:
-        is_tensor = any(tensor.is_tensor for _, _, tensor in inputs)
-        result = Tensor(self.shape_of(term, name), is_tensor=is_tensor)
+        result = Tensor(self.shape_of(term, name))
+        for _, _, tensor in inputs:
+            result.is_tensor |= tensor.is_tensor
         if effect is Effect.VIEW and inputs:
             result.writes, result.alias_of = inputs[0][2].writes, inputs[0][2].alias_of
             result.hides_writes, result.base = inputs[0][2].hides_writes, inputs[0][2]
@@ -195,6 +199,7 @@ class Tensors:
             return [
                 entry
                 for inner_guard, inner in _contents(value)
+                if not isinstance(inner, Const)
                 for entry in self.network_weights(inner, self.guards.both(guard, inner_guard))
             ]
         term = next(roles.origins(value))

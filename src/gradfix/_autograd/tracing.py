@@ -8,6 +8,7 @@ from gradfix._autograd.reruns import needs_full_walk
 from gradfix._autograd.roles import Roles, is_unseen
 from gradfix._autograd.state import Assumption
 from gradfix._autograd.trace import Trace
+from gradfix._interp import budgets
 from gradfix._interp.budgets import BudgetError, FruitlessError
 from gradfix._interp.entries import Entry, run_entry
 from gradfix._interp.interpreter import Interpreter
@@ -28,7 +29,8 @@ def trace_entry(
 
     Raises BudgetError where not even a part of the run can be had.
     """
-    trace = _traced(Interpreter(project, Torch(in_full), watched, file, entry.allowance), entry)
+    allowance = budgets.GLANCE if entry.is_glance else budgets.THOROUGH
+    trace = _traced(Interpreter(project, Torch(in_full), watched, file, allowance), entry)
     plans = set(trace.state.shortcuts.by_term.values())
     more = {plan.owner.cls.name for plan in plans if needs_full_walk(trace.state, plan)}
     owners: dict[object, str] = {plan.owner: plan.owner.cls.name for plan in plans}

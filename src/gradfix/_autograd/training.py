@@ -12,13 +12,14 @@ from gradfix._interp.values import Const, Kind, Seq, Term
 _AUTOGRAD = ("torch.autograd.backward", "torch.autograd.grad")
 _CLIPPING = spellings.words("clip_grad_norm clip_grad_norm_ clip_grad_value_ clip_gradients")
 _HARMLESS = spellings.words("unscale_ accumulate no_sync no_backward_sync watch save_state")
+_TRAINING_METHODS = spellings.words("backward manual_backward zero_grad") | _CLIPPING | _HARMLESS
 
 
 def is_training_call(state: State, term: Term, name: str) -> bool:
     if term.kind is Kind.CALL:
         is_maker = term in state.ownership.optimizers
         return is_maker or name in _AUTOGRAD or spellings.last(name) in _CLIPPING
-    if name in ("backward", "manual_backward", "zero_grad") or name in _CLIPPING | _HARMLESS:
+    if name in _TRAINING_METHODS:
         return True
     if name in ("step", "add_param_group", "__init__"):
         return bool(

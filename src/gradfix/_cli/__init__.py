@@ -9,7 +9,7 @@ from collections.abc import Sequence
 def main(arguments: Sequence[str] | None = None) -> None:
     # Nearly all that a short run allocates lives to its end: collecting often, or once more on
     # the way out, costs time and frees nothing.
-    gc.set_threshold(200_000)
+    gc.set_threshold(1_000_000)
     atexit.register(gc.freeze)
     try:
         from gradfix._cli.app import build_app  # here, so that an early Ctrl-C is quiet too

@@ -160,9 +160,7 @@ class EntryPoints:
                 yield unit
 
     def _watch_nested(self, statement: ast.stmt) -> None:
-        nested = [
-            n for n in ast.walk(statement) if isinstance(n, syntax.FUNCTIONS) and n is not statement
-        ]
+        nested = [n for n in syntax.walk(statement)[1:] if isinstance(n, syntax.FUNCTIONS)]
         for _ in range(2):
             self._watched.update(n.name for n in nested if self._watched & syntax.called_names(n))
 

@@ -72,7 +72,7 @@ def pattern_for(names: frozenset[str]) -> re.Pattern[str]:
 
 def interest_in(statement: ast.stmt, names: frozenset[str]) -> Interest:
     trains = calls_forward = False
-    for node in ast.walk(statement):
+    for node in syntax.walk(statement):
         if isinstance(node, ast.Call):
             name = syntax.last_name(node.func)
             trains |= name in names

@@ -14,7 +14,6 @@ from pathlib import Path
 from gradfix._engine.analysis import Analysis, FunctionKey, analyse, function_key
 from gradfix._engine.draft import Draft
 from gradfix._engine.entry_points import EntryPoints, Unit
-from gradfix._interp import budgets
 from gradfix._interp.entries import Entry
 
 OnFailure = Callable[[Path, Exception], None]
@@ -33,7 +32,7 @@ def survey(
     quiet: dict[Unit, tuple[Entry, Analysis]] = {}
     for unit in points.seeds if is_hurried else ():
         if not points.is_near_training(unit):
-            entry = replace(points.entry(unit), allowance=budgets.GLANCE)
+            entry = replace(points.entry(unit), is_glance=True)
             if (analysis := run(entry)) is not None and not analysis.proposals:
                 quiet[unit] = entry, analysis
     units = points.above(unit for unit in points.seeds if unit not in quiet)

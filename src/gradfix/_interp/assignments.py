@@ -18,7 +18,7 @@ def assign(m: Machine, target: ast.expr, value: Value) -> None:
         classes.set_attribute(m, m.evaluate(target.value), target.attr, value, target)
     elif isinstance(target, ast.Subscript):
         containers.set_item(m, m.evaluate(target.value), m.evaluate(target.slice), value, target)
-    elif isinstance(target, ast.Tuple | ast.List):
+    elif isinstance(target, (ast.Tuple, ast.List)):
         parts = _unpacked(m, target, value)
         for element, part in zip(target.elts, parts, strict=True):
             assign(m, element.value if isinstance(element, ast.Starred) else element, part)
@@ -81,8 +81,8 @@ def run_update(m: Machine, node: ast.AugAssign) -> None:
     if isinstance(target, ast.Name):
         assign(m, target, result)
         return
-    owner = m.evaluate(target.value) if isinstance(target, ast.Attribute | ast.Subscript) else NONE
-    if isinstance(owner, Instance | Table):
+    owner = m.evaluate(target.value) if isinstance(target, (ast.Attribute, ast.Subscript)) else NONE
+    if isinstance(owner, (Instance, Table)):
         m.note_side_effect(owner.born if isinstance(owner, Table) else owner.shadow.time)
     if isinstance(target, ast.Subscript):
         containers.set_item(m, owner, m.evaluate(target.slice), result, target)

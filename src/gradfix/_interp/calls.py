@@ -11,6 +11,7 @@ from gradfix._interp.functions import call_function, is_watched_callable
 from gradfix._interp.machine import Machine
 from gradfix._interp.records import Call
 from gradfix._interp.values import (
+    IMMUTABLE,
     Bound,
     Choice,
     Class,
@@ -93,6 +94,8 @@ def call_value(m: Machine, callee: Value, call: Call) -> Value:
 
 
 def call_method(m: Machine, receiver: Value, name: str, call: Call) -> Value:
+    if isinstance(receiver, Term):
+        return _call_unknown_method(m, receiver, name, call)
     if isinstance(receiver, Choice):
         receiver = classes.without_none(m, receiver)
         assert isinstance(receiver, Choice)
@@ -102,7 +105,6 @@ def call_method(m: Machine, receiver: Value, name: str, call: Call) -> Value:
         )
         if not is_opaque or not receiver.options:
             return m.each(receiver, lambda option: call_method(m, option, name, call))
-    if isinstance(receiver, Term | Choice):
         return _call_unknown_method(m, receiver, name, call)
     result = None
     if isinstance(receiver, Seq):
@@ -125,8 +127,9 @@ def call_method(m: Machine, receiver: Value, name: str, call: Call) -> Value:
 
 def _call_unknown_method(m: Machine, receiver: Value, name: str, call: Call) -> Value:
     if isinstance(receiver, Term):
-        is_stored = name in m.term_cells.get(receiver.origin, ())
-        if receiver.kind is Kind.IMPORT or is_stored:
+        if receiver.kind is Kind.IMPORT:
+            return call_value(m, m.imported(f"{receiver.name}.{name}", call.node), call)
+        if m.term_cells and name in m.term_cells.get(receiver.origin, ()):
             return call_value(m, m.attribute(receiver, name, call.node), call)
     result = m.library.method(m, receiver, name, call)
     if result is not None:
@@ -138,12 +141,15 @@ def _call_unknown_method(m: Machine, receiver: Value, name: str, call: Call) -> 
 
 
 def _outside(m: Machine, kind: Kind, name: str, receiver: Value, call: Call) -> Term:
-    for value in (*call.args, *call.kwargs.values()):
-        if isinstance(value, Function | Bound) and is_watched_callable(m, value):
+    given = (*call.args, *call.kwargs.values())
+    if IMMUTABLE.issuperset(map(type, given)):
+        return m.emit_call(kind, name, receiver, call)
+    for value in given:
+        if isinstance(value, (Function, Bound)) and is_watched_callable(m, value):
             run_callback(m, value, call)
         elif isinstance(value, Function):
             _escape_closure(m, value, call)
-    if any(isinstance(value, Instance | Choice) for value in (*call.args, *call.kwargs.values())):
+    if any(isinstance(value, (Instance, Choice)) for value in given):
         args = [m.library.exposed(m, value, call) for value in call.args]
         kwargs = {key: m.library.exposed(m, value, call) for key, value in call.kwargs.items()}
         call = Call(call.node, args, kwargs, call.operands)

@@ -241,7 +241,7 @@ def set_attribute(m: Machine, owner: Value, name: str, value: Value, node: Node)
             m.call(member.setter, Call(node, [option, value]))
         elif isinstance(option, Instance):
             m.write(option.cells, name, value, option.shadow.guard, target, option)
-        elif isinstance(option, Class | Module) and option.scope is not None:
+        elif isinstance(option, (Class, Module)) and option.scope is not None:
             names.read(m, option.scope, name)
             m.write(option.scope.cells, name, value, TRUE, target, option)
         elif isinstance(option, Term):

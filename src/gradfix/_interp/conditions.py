@@ -77,7 +77,7 @@ def truth(m: Machine, value: Value) -> int:
         for a in value.cls.ancestors
     ):
         return m.guards.variable(passing=True)
-    if isinstance(value, Seq | Table):
+    if isinstance(value, (Seq, Table)):
         guards = (
             [guard for guard, _ in value.entries]
             if isinstance(value, Seq)
@@ -119,14 +119,14 @@ def compare(m: Machine, relation: ast.cmpop, left: Value, right: Value) -> int:
         return _across(m, left, lambda inner: compare(m, relation, inner, right))
     if isinstance(right, Choice):
         return _across(m, right, lambda inner: compare(m, relation, left, inner))
-    if isinstance(relation, ast.In | ast.NotIn):
+    if isinstance(relation, (ast.In, ast.NotIn)):
         holds = _contains(m, right, left)
-    elif isinstance(relation, ast.Lt | ast.GtE):
+    elif isinstance(relation, (ast.Lt, ast.GtE)):
         holds = _less(m, left, right)
-    elif isinstance(relation, ast.Gt | ast.LtE):
+    elif isinstance(relation, (ast.Gt, ast.LtE)):
         holds = _less(m, right, left)
     else:
-        holds = equal(m, left, right, by_identity=isinstance(relation, ast.Is | ast.IsNot))
+        holds = equal(m, left, right, by_identity=isinstance(relation, (ast.Is, ast.IsNot)))
     if not isinstance(left, Count) and not isinstance(right, Count):
         holds = _unless_changed(m, holds, left, right)
     return holds ^ isinstance(relation, _NEGATED)
@@ -271,7 +271,7 @@ def _count_equals(m: Machine, count: Count, other: Value) -> int:
             return equals
         count.trip.loop.asks_for_last = True  # which is what such a test is mostly for
         return equals if count.trip.is_last else m.guards.both(equals, m.guards.doubt)
-    if count.is_exact or not isinstance(other.value, int | float):
+    if count.is_exact or not isinstance(other.value, (int, float)):
         return int(count.witness == other.value)
     if count.is_lower_bound and count.witness > other.value:
         return FALSE
@@ -312,7 +312,7 @@ def _holds(relation: Callable[[float, float], bool], left: float, right: float |
 def _number(value: Value) -> float | None:
     if isinstance(value, Count):
         return value.witness if value.is_exact else None
-    if isinstance(value, Const) and isinstance(value.value, int | float):
+    if isinstance(value, Const) and isinstance(value.value, (int, float)):
         return value.value
     return None
 
@@ -335,7 +335,7 @@ def _contains(m: Machine, container: Value, item: Value) -> int:
         subject = m.identity(container.stop if isinstance(container, Range) else container)
         return unknown_condition(m, "in", m.identity(item), subject)
     holds = FALSE
-    if any(isinstance(member, Term | Choice) for _, member in members) and len(members) > 2:
+    if any(isinstance(member, (Term, Choice)) for _, member in members) and len(members) > 2:
         # Comparing unknowns pair by pair would tell nothing, at great cost.
         same = [entry for entry in members if m.identity(entry[1]) == m.identity(item)]
         holds = unknown_condition(m, "in", m.identity(item), container, len(members))

@@ -110,7 +110,7 @@ def update_table(m: Machine, table: Table, call: Call) -> None:
             items = [(guard, key, value) for guard, (key, value) in parts]
         else:
             items = [(m.live, m.unknown(call.node), spread(m, pairs, call))]
-        table.is_exact &= isinstance(pairs, Table | Seq) and pairs.is_exact
+        table.is_exact &= isinstance(pairs, (Table, Seq)) and pairs.is_exact
         live = m.live
         for guard, key, value in items:
             m.live = m.guards.both(live, guard)

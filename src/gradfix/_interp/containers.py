@@ -105,7 +105,7 @@ def get_item(
     if isinstance(container, Instance) and container.contents is None:
         return m.call_method(container, "__getitem__", Call(node, [index]))
     inner = unwrapped(container)
-    if isinstance(inner, Seq | Table) and isinstance(index, Choice):
+    if isinstance(inner, (Seq, Table)) and isinstance(index, Choice):
         return m.each(index, lambda option: get_item(m, container, option, node, operands))
     if isinstance(inner, Table):
         return _look_up(m, inner, index, node)
@@ -206,7 +206,7 @@ def _look_up(m: Machine, table: Table, key: Value, node: Node) -> Value:
 
 def set_item(m: Machine, container: Value, index: Value, value: Value, node: Node) -> None:
     inner = unwrapped(container)
-    if isinstance(inner, Choice) or (isinstance(index, Choice) and isinstance(inner, Seq | Table)):
+    if isinstance(inner, Choice) or (isinstance(index, Choice) and isinstance(inner, (Seq, Table))):
 
         def store(option: Value) -> Value:
             pair = (option, index) if isinstance(inner, Choice) else (inner, option)
@@ -272,6 +272,6 @@ def length(m: Machine, value: Value, node: Node) -> Value:
 def unpack(m: Machine, value: Value, count: int, node: Node) -> list[Value]:
     if isinstance(value, Seq) and (values := present(m, value)) and len(values) == count:
         return values
-    if not isinstance(value, Term | Choice | Seq):
+    if not isinstance(value, (Term, Choice, Seq)):
         value = m.collect(value, node)
     return [get_item(m, value, Const(position), node) for position in range(count)]

@@ -27,7 +27,7 @@ class Entry:
     function: str = ""  # empty for the module's body
     is_mere_caller: bool = False  # it holds no call of interest itself
     is_sole: bool = False  # the one training method of its class, which the project calls
-    allowance: budgets.Allowance = budgets.THOROUGH
+    is_glance: bool = False  # a short run, to see whether a full one is worth while
 
 
 def run_entry(m: Machine, entry: Entry) -> None:

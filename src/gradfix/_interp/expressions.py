@@ -211,7 +211,7 @@ def _formatted(m: Machine, node: ast.JoinedStr) -> Value:
     is_plain = not any(
         getattr(p, "format_spec", None) or getattr(p, "conversion", -1) > 0 for p in node.values
     )
-    if is_plain and all(isinstance(part, Const | Count) for part in parts):
+    if is_plain and all(isinstance(part, (Const, Count)) for part in parts):
         return Const("".join(str(getattr(p, "value", getattr(p, "witness", ""))) for p in parts))
     term = m.emit(Kind.OPERATOR, node, "format", args=[m.snapshot(part, node) for part in parts])
     return m.identify(term, "format", *map(m.identity, parts))

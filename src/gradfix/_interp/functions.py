@@ -55,7 +55,7 @@ def define_function(m: Machine, node: Definition) -> Value:
 def _decorate(m: Machine, function: Value, decorator: Value, node: ast.expr) -> Value:
     if not isinstance(decorator, Term):
         result = m.call(decorator, Call(node, [function]))
-        return result if isinstance(result, Function | Bound) else function
+        return result if isinstance(result, (Function, Bound)) else function
     if not isinstance(function, Function):
         return function
     name = (dotted_name(decorator) or dotted_name(decorator.receiver)).rpartition(".")[2]

@@ -259,7 +259,7 @@ def collect(m: Machine, iterable: Value, node: Node) -> Value:
     iterable = _opened(m, iterable, node)
     if isinstance(iterable, Seq):
         return Seq("list", list(iterable.entries), m.time, iterable.is_exact)
-    if not isinstance(iterable, Stream | Range | Zipped | Table):
+    if not isinstance(iterable, (Stream, Range, Zipped, Table)):
         return iterable
     return gather(m, lambda add: _feed(m, iterable, node, add))
 

@@ -13,6 +13,7 @@ from gradfix._interp import budgets
 from gradfix._interp.guards import FALSE, TRUE, Guards
 from gradfix._interp.records import Binding, Call, Execution, Frame, Loop, Trip
 from gradfix._interp.values import (
+    IMMUTABLE,
     NO,
     YES,
     Choice,
@@ -54,7 +55,7 @@ class Machine(ABC):
         library: Library,
         watched: frozenset[str],
         file: SourceFile,
-        allowance: budgets.Allowance = budgets.THOROUGH,
+        allowance: budgets.Allowance,
     ) -> None:
         self.project = project
         self.library = library
@@ -152,12 +153,17 @@ class Machine(ABC):
         return term
 
     def emit_call(self, kind: Kind, name: str, receiver: Value | None, call: Call) -> Term:
-        args = [self.snapshot(value, call.node) for value in call.args]
-        kwargs = {key: self.snapshot(value, call.node) for key, value in call.kwargs.items()}
-        return self.emit(kind, call.node, name, receiver, args, kwargs, call.operands)
+        node, kwargs = call.node, _NO_KEYWORDS
+        if call.kwargs:
+            kwargs = dict(zip(call.kwargs, self.snapshots(call.kwargs.values(), node), strict=True))
+        args = self.snapshots(call.args, node)
+        return self.emit(kind, node, name, receiver, args, kwargs, call.operands)
+
+    def snapshots(self, values: Iterable[Value], node: ast.expr | ast.stmt) -> list[Value]:
+        return [v if type(v) in IMMUTABLE else self.snapshot(v, node) for v in values]
 
     def unknown(self, node: ast.expr | ast.stmt, *made_from: Value) -> Term:
-        return self.emit(Kind.UNKNOWN, node, args=[self.snapshot(v, node) for v in made_from])
+        return self.emit(Kind.UNKNOWN, node, args=self.snapshots(made_from, node))
 
     def imported(self, name: str, node: ast.expr | ast.stmt) -> Term:
         term = self._origins.get(name)
@@ -196,7 +202,7 @@ class Machine(ABC):
 
     def snapshot(self, value: Value, node: ast.expr | ast.stmt, depth: int = 4) -> Value:
         """The value as it is now, safe from later changes to the containers in it."""
-        if isinstance(value, Term | Const) or not depth:
+        if isinstance(value, (Term, Const)) or not depth:
             return value
         if isinstance(value, Seq):
             entries = [(g, self.snapshot(v, node, depth - 1)) for g, v in value.entries]
@@ -237,6 +243,14 @@ class Machine(ABC):
             return None
         if self._dependencies is not None and binding.target is not None:
             self._dependencies.append((cells, key, binding))
+        if binding.guard == TRUE and self.live and not isinstance(binding.value, Choice):
+            if node is not None and binding.target is not None:
+                binding.readers.append((node, self.execution))
+                self.execution.reads.append((node, binding))
+            return binding.value
+        return self._read_guarded(binding, node)
+
+    def _read_guarded(self, binding: Binding | None, node: ast.expr | None) -> Value | None:
         remaining = self.live
         options: list[Option] = []
         while binding is not None and remaining:

@@ -80,7 +80,7 @@ def _define(m: Machine, scope: Scope, name: str) -> None:
     statements = scope.pending.pop(name)
     with _aside(m, scope):
         for statement in statements:
-            if syntax.is_main_guard(statement) or isinstance(statement, ast.For | ast.While):
+            if syntax.is_main_guard(statement) or isinstance(statement, (ast.For, ast.While)):
                 if name not in scope.cells and name != "*":
                     store(m, name, m.emit(Kind.FOREIGN, statement, name))
                 continue
@@ -96,7 +96,7 @@ def _define(m: Machine, scope: Scope, name: str) -> None:
 def _binds_several(statement: ast.stmt) -> bool:
     if isinstance(statement, ast.Assign):
         return len(statement.targets) > 1 or not isinstance(statement.targets[0], ast.Name)
-    return isinstance(statement, ast.If | ast.Try | ast.With)
+    return isinstance(statement, (ast.If, ast.Try, ast.With))
 
 
 def _from_stars(m: Machine, scope: Scope, name: str, node: ast.expr | ast.stmt) -> Value | None:

@@ -42,7 +42,7 @@ def operate(
                 return m.each(value, with_option)
     if not isinstance(values[0], Term) and (folded := _fold(m, name, values)) is not None:
         return folded
-    values = [m.snapshot(value, node) for value in values]
+    values = m.snapshots(values, node)
     term = m.emit(Kind.OPERATOR, node, name, args=values, operands=operands)
     return m.identify(term, name, *map(m.identity, values))
 
@@ -74,7 +74,7 @@ def _fold(m: Machine, name: str, values: Sequence[Value]) -> Value | None:
         return Count(
             left.witness + shift, left.is_exact, left.family, left.is_lower_bound, left.trip, offset
         )
-    if not isinstance(right, Const | Count):
+    if not isinstance(right, (Const, Count)):
         return None
     other = right.value if isinstance(right, Const) else right.witness
     result = _compute(name, [left.witness, other][: len(values)])
@@ -89,10 +89,10 @@ def _compute(name: str, numbers: list[Any]) -> Const | None:
     grows = name in ("pow", "lshift") or (
         name == "mul" and any(isinstance(n, str) for n in numbers)
     )
-    sizes = [abs(n) for n in numbers if isinstance(n, int | float)]
+    sizes = [abs(n) for n in numbers if isinstance(n, (int, float))]
     if any(size > (64 if grows else _LARGEST_FOLDED) for size in sizes):
         return None
-    if any(isinstance(n, str | bytes) and len(n) > 200 for n in numbers):
+    if any(isinstance(n, (str, bytes)) and len(n) > 200 for n in numbers):
         return None
     function: Callable[..., Any] | None = getattr(operator, name, None)
     try:

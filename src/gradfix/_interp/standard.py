@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import functools
 from collections.abc import Callable
 
 from gradfix._interp import classes, conditions, containers, loops, names, operators
@@ -44,13 +45,16 @@ _PYTHON_TYPES = {
 
 
 def call(m: Machine, callee: Term, given: Call) -> Value | None:
-    name = callee.name
-    if name.startswith("tqdm.") or name.endswith((".tqdm", ".progress.track")):
-        name = "builtins.range" if name.endswith("trange") else "tqdm"
-        if callee.name.endswith("write"):
-            return None
-    needed, model = _MODELS.get(name, (0, None))
+    needed, model = _model_of(callee.name)
     return model(m, given) if model and len(given.args) >= needed else None
+
+
+@functools.cache
+def _model_of(name: str) -> tuple[int, Model | None]:
+    is_bar = name.startswith("tqdm.") or name.endswith((".tqdm", ".progress.track"))
+    if is_bar and not name.endswith("write"):
+        name = "builtins.range" if name.endswith("trange") else "tqdm"
+    return _MODELS.get(name, (0, None))
 
 
 def _models(needed: int, *dotted: str) -> Callable[[Model], Model]:
@@ -95,7 +99,7 @@ def _same_items(_: Machine, call: Call) -> Value | None:
 @_models(1, "next")
 def _next(m: Machine, call: Call) -> Value:
     source = call.args[0]
-    if isinstance(source, Stream | Range | Zipped | Seq | Table):
+    if isinstance(source, (Stream, Range, Zipped, Seq, Table)):
         return containers.pick(m, call.node, [m.collect(source, call.node)])
     return m.emit(Kind.ELEMENT, call.node, "next", getattr(source, "shadow", source))
 
@@ -234,7 +238,7 @@ def _extreme(m: Machine, call: Call) -> Value | None:
     _apply_key(m, items, call)
     numbers = [value.value for _, value in items.entries if isinstance(value, Const)]
     if len(numbers) == len(items.entries) or not all(
-        isinstance(v, Term | Instance | Choice) for _, v in items.entries
+        isinstance(v, (Term, Instance, Choice)) for _, v in items.entries
     ):
         return m.unknown(call.node, items)
     return containers.get_item(m, items, m.unknown(call.node), call.node)
@@ -264,7 +268,7 @@ def _cast(_: Machine, call: Call) -> Value:
 
 @_models(1, "copy.copy")
 def _copy(m: Machine, call: Call) -> Value | None:
-    is_container = isinstance(call.args[0], Seq | Table)
+    is_container = isinstance(call.args[0], (Seq, Table))
     return m.call_method(call.args[0], "copy", call.with_args()) if is_container else None
 
 
@@ -284,7 +288,7 @@ def _variables(m: Machine, call: Call) -> None:
 
 
 def _apply_key(m: Machine, items: Value, call: Call) -> None:
-    if isinstance(key := call.kwargs.get("key"), Function | Bound):
+    if isinstance(key := call.kwargs.get("key"), (Function, Bound)):
 
         def apply(item: Value) -> None:
             m.call(key, call.with_args(item))
@@ -406,13 +410,13 @@ def _is_instance(m: Machine, value: Value, kind: Value) -> bool | None:
 @_models(1, "callable")
 def _callable(m: Machine, call: Call) -> Value | None:
     value = call.args[0]
-    return m.boolean(TRUE) if isinstance(value, Function | Bound | Class) else None
+    return m.boolean(TRUE) if isinstance(value, (Function, Bound, Class)) else None
 
 
 @_models(1, "type")
 def _type(m: Machine, call: Call) -> Value | None:
     value = call.args[0]
-    if isinstance(value, Seq | Table):
+    if isinstance(value, (Seq, Table)):
         return m.imported(f"builtins.{getattr(value, 'kind', 'dict')}", call.node)
     return value.cls if isinstance(value, Instance) else None
 

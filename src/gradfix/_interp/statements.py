@@ -198,7 +198,7 @@ def _matches(m: Machine, subject: Value, pattern: ast.pattern, node: ast.Match) 
             holds = m.guards.either(holds, _matches(m, subject, part, node))
         return holds
     for inner in ast.walk(pattern):
-        if isinstance(inner, ast.MatchAs | ast.MatchStar) and inner.name:
+        if isinstance(inner, (ast.MatchAs, ast.MatchStar)) and inner.name:
             names.store(m, inner.name, subject if inner is pattern else m.unknown(node, subject))
     is_wildcard = isinstance(pattern, ast.MatchAs) and pattern.pattern is None
     return TRUE if is_wildcard else conditions.unknown_condition(m, m.identity(subject), pattern)

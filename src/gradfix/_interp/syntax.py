@@ -50,7 +50,7 @@ def last_name(node: ast.AST) -> str:
 
 
 def root_name(node: ast.expr) -> str:
-    while isinstance(node, ast.Attribute | ast.Subscript):
+    while isinstance(node, (ast.Attribute, ast.Subscript)):
         node = node.value
     return node.id if isinstance(node, ast.Name) else ""
 
@@ -67,26 +67,45 @@ def is_main_guard(statement: ast.stmt) -> bool:
     return isinstance(test, ast.Compare) and last_name(test.left) == "__name__"
 
 
+def walk(root: ast.AST) -> list[ast.AST]:
+    """Like `ast.walk`, at a third of its cost, but without operators and contexts."""
+    nodes = [root]
+    for node in nodes:
+        for name in _child_fields(node._fields):
+            child = getattr(node, name)
+            if isinstance(child, list):
+                nodes += [item for item in child if isinstance(item, ast.AST)]
+            elif isinstance(child, ast.AST):
+                nodes.append(child)
+    return nodes
+
+
+@functools.cache
+def _child_fields(fields: tuple[str, ...]) -> tuple[str, ...]:
+    leaves = ("ctx", "op", "ops", "id", "attr", "arg", "kind", "type_comment")
+    return tuple(name for name in fields if name not in leaves)
+
+
 @remembered
 def called_names(node: ast.AST) -> frozenset[str]:
-    return frozenset(last_name(n.func) for n in ast.walk(node) if isinstance(n, ast.Call))
+    return frozenset(last_name(n.func) for n in walk(node) if isinstance(n, ast.Call))
 
 
 @remembered
 def mentioned_names(node: ast.AST) -> frozenset[str]:
-    return frozenset(map(last_name, ast.walk(node)))
+    return frozenset(map(last_name, walk(node)))
 
 
 @remembered
 def loaded_names(node: ast.AST) -> frozenset[str]:
-    names = (n for n in ast.walk(node) if isinstance(n, ast.Name))
+    names = (n for n in walk(node) if isinstance(n, ast.Name))
     return frozenset(name.id for name in names if isinstance(name.ctx, ast.Load))
 
 
 @remembered
 def is_generator(function: ast.FunctionDef | ast.AsyncFunctionDef) -> bool:
     values = (getattr(statement, "value", None) for statement in statements_in(function.body))
-    return any(isinstance(value, ast.Yield | ast.YieldFrom) for value in values)
+    return any(isinstance(value, (ast.Yield, ast.YieldFrom)) for value in values)
 
 
 @remembered
@@ -95,7 +114,7 @@ def updates_itself(statement: ast.Assign) -> bool:
     if not isinstance(statement.value, ast.BinOp):
         return False
     name = last_name(statement.targets[0])
-    return any(last_name(node) == name for node in ast.walk(statement.value))
+    return any(last_name(node) == name for node in walk(statement.value))
 
 
 @remembered
@@ -104,14 +123,14 @@ def indexed_by_target(loop: ast.For | ast.AsyncFor) -> Sequence[ast.expr]:
     index = last_name(loop.target)
     return [
         node.value
-        for node in ast.walk(loop)
+        for node in walk(loop)
         if isinstance(node, ast.Subscript) and isinstance(node.ctx, ast.Load)
         if isinstance(node.slice, ast.Name) and node.slice.id == index and is_path(node.value)
     ]
 
 
 def target_names(target: ast.expr) -> Iterator[str]:
-    if isinstance(target, ast.Tuple | ast.List):
+    if isinstance(target, (ast.Tuple, ast.List)):
         for element in target.elts:
             yield from target_names(element)
     elif isinstance(target, ast.Starred):
@@ -123,12 +142,12 @@ def target_names(target: ast.expr) -> Iterator[str]:
 def _defined_names(statement: ast.stmt) -> Iterator[str]:
     if isinstance(statement, (*FUNCTIONS, ast.ClassDef)):
         yield statement.name
-    elif isinstance(statement, ast.Import | ast.ImportFrom):
+    elif isinstance(statement, (ast.Import, ast.ImportFrom)):
         yield from (alias.asname or alias.name.partition(".")[0] for alias in statement.names)
     elif isinstance(statement, ast.Assign):
         for target in statement.targets:
             yield from target_names(target)
-    elif isinstance(statement, ast.AugAssign | ast.AnnAssign | ast.For):
+    elif isinstance(statement, (ast.AugAssign, ast.AnnAssign, ast.For)):
         yield from target_names(statement.target)
     elif isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Call):
         function = statement.value.func
@@ -154,7 +173,7 @@ def own_fields(method: ast.FunctionDef | ast.AsyncFunctionDef) -> tuple[set[str]
     parameters = [*method.args.posonlyargs, *method.args.args]
     read: set[str] = set()
     written: set[str] = set()
-    for node in ast.walk(method) if parameters else ():
+    for node in walk(method) if parameters else ():
         if isinstance(node, ast.Attribute) and getattr(node.value, "id", "") == parameters[0].arg:
             (read if isinstance(node.ctx, ast.Load) else written).add(node.attr)
     return read, written

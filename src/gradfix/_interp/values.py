@@ -5,10 +5,10 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from enum import Enum, auto
 from typing import TYPE_CHECKING, Any, Literal
 
 from gradfix._interp.guards import TRUE
+from gradfix._interp.tags import Tag, auto
 
 if TYPE_CHECKING:
     from gradfix._interp.records import Binding, Call, Execution, Frame, Operand, Trip
@@ -50,7 +50,7 @@ class Choice(Value):
     options: Sequence[Option]
 
 
-class Kind(Enum):
+class Kind(Tag):
     IMPORT = auto()  # something outside the project; `name` is dotted
     FREE = auto()  # a name that nothing binds, as in a pasted excerpt
     FOREIGN = auto()  # given by a caller that cannot be seen
@@ -221,6 +221,9 @@ class Stream(Value):
     is_context: bool = False
 
 
+IMMUTABLE = frozenset({Term, Const, Count})
+
+
 def options_of(value: Value) -> Sequence[Option]:
     return value.options if isinstance(value, Choice) else ((TRUE, value),)
 
@@ -239,9 +242,12 @@ def terms_in(value: Value | None, depth: int = 6) -> Iterator[Term]:
     """Every term that the value may be, or may hold as a container."""
     if isinstance(value, Term):
         yield value
-    elif depth and isinstance(value, Choice | Seq):
+    elif depth and isinstance(value, (Choice, Seq)):
         for _, inner in value.options if isinstance(value, Choice) else value.entries:
-            yield from terms_in(inner, depth - 1)
+            if isinstance(inner, Term):
+                yield inner
+            else:
+                yield from terms_in(inner, depth - 1)
     elif depth and isinstance(value, Table):
         for cell in value.cells.values():
             for binding in bindings_of(cell):

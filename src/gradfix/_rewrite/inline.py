@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
-from gradfix._rewrite import calls, fstrings, lexing, precedence
+from gradfix._rewrite import fstrings, lexing, precedence
 from gradfix._rewrite.detaching import detaching
 from gradfix._rewrite.edits import (
     CallModule,
@@ -224,7 +224,7 @@ class _Writer:
             raise RewriteError(f"the expression on line {node.lineno} is not a call")
         for edit in edits:
             if isinstance(edit, CallModule):
-                yield calls.drop_forward(source, node)
+                yield _drop_forward(source, node)
             elif isinstance(edit, DropArgument):
                 dropped.add(source.expression(edit.value))
             elif isinstance(edit, SetKeyword):
@@ -233,7 +233,9 @@ class _Writer:
                 value = _at_least(Level.LAMBDA, [self._given(edit.code, source.start(node))], 0)
                 added[edit.name] = f"{edit.name}={joined(value)}"
         if dropped or added:
-            yield from calls.ArgumentList(source, node).edited(dropped, list(added.values()))
+            from gradfix._rewrite.arguments import ArgumentList
+
+            yield from ArgumentList(source, node).edited(dropped, list(added.values()))
 
     def _group(self, node: ast.expr) -> tuple[int, int] | None:
         """The nearest parentheses that hold this expression alone and belong to nothing else."""
@@ -257,6 +259,15 @@ class _Writer:
         if any(lexing.comments(code)):
             raise RewriteError(f"the comment in `{code}` could swallow the rest of the line")
         return Piece(lexing.NEWLINE.sub(self._source.newline(anchor), code), anchor)
+
+
+def _drop_forward(source: Source, call: ast.Call) -> Patch:
+    method = call.func
+    if not isinstance(method, ast.Attribute):
+        raise RewriteError(f"the call on line {call.lineno} is not a method call")
+    dot = source.next_token(source.end(method.value), skipping=")")
+    start, end = source.previous_token(dot) + 1, source.end(method)
+    return Patch(dot if source.comments(start, dot) else start, end)
 
 
 def has_effects(node: ast.expr) -> bool:

@@ -5,9 +5,8 @@ from __future__ import annotations
 import ast
 from enum import IntEnum, auto
 
-import libcst as cst
-
-from gradfix._rewrite import fragments
+from gradfix._source import parsing
+from gradfix._source.reading import UnreadableError
 
 
 class Level(IntEnum):
@@ -34,43 +33,58 @@ class Level(IntEnum):
     ATOM = auto()
 
 
-_KINDS: dict[Level, tuple[type, ...]] = {
-    Level.GENERATOR: (cst.GeneratorExp,),
-    Level.WALRUS: (cst.NamedExpr,),
-    Level.YIELD: (cst.Yield,),
-    Level.TUPLE: (cst.Tuple,),
-    Level.LAMBDA: (cst.Lambda,),
-    Level.CONDITIONAL: (cst.IfExp,),
-    Level.OR: (cst.Or, ast.Or),
-    Level.AND: (cst.And, ast.And),
-    Level.NOT: (cst.Not, ast.Not),
-    Level.COMPARISON: (cst.Comparison,),
-    Level.BIT_OR: (cst.BitOr, ast.BitOr),
-    Level.BIT_XOR: (cst.BitXor, ast.BitXor),
-    Level.BIT_AND: (cst.BitAnd, ast.BitAnd),
-    Level.SHIFT: (cst.LeftShift, cst.RightShift, ast.LShift, ast.RShift),
-    Level.SUM: (cst.Add, cst.Subtract, ast.Add, ast.Sub),
-    Level.PRODUCT: (
-        *(cst.Multiply, cst.Divide, cst.FloorDivide, cst.Modulo, cst.MatrixMultiply),
-        *(ast.Mult, ast.Div, ast.FloorDiv, ast.Mod, ast.MatMult),
-    ),
-    Level.SIGN: (cst.Plus, cst.Minus, cst.BitInvert, ast.UAdd, ast.USub, ast.Invert),
-    Level.POWER: (cst.Power, ast.Pow),
-    Level.AWAIT: (cst.Await,),
-    Level.NUMBER: (cst.Integer, cst.Float, cst.Imaginary),
+# By class name, as libcst and `ast` each spell it.
+_KINDS = {
+    Level.GENERATOR: "GeneratorExp",
+    Level.WALRUS: "NamedExpr",
+    Level.YIELD: "Yield",
+    Level.TUPLE: "Tuple",
+    Level.LAMBDA: "Lambda",
+    Level.CONDITIONAL: "IfExp",
+    Level.OR: "Or",
+    Level.AND: "And",
+    Level.NOT: "Not",
+    Level.COMPARISON: "Comparison",
+    Level.BIT_OR: "BitOr",
+    Level.BIT_XOR: "BitXor",
+    Level.BIT_AND: "BitAnd",
+    Level.SHIFT: "LeftShift RightShift LShift RShift",
+    Level.SUM: "Add Subtract Sub",
+    Level.PRODUCT: "Multiply Divide FloorDivide Modulo MatrixMultiply "
+    "Mult Div FloorDiv Mod MatMult",
+    Level.SIGN: "Plus Minus BitInvert UAdd USub Invert",
+    Level.POWER: "Power Pow",
+    Level.AWAIT: "Await",
+    Level.NUMBER: "Integer Float Imaginary",
 }
-_LEVELS = {kind: level for level, kinds in _KINDS.items() for kind in kinds}
+_LEVELS = {kind: level for level, kinds in _KINDS.items() for kind in kinds.split()}
+
+
+def _level(node: object) -> Level:
+    return _LEVELS.get(type(node).__name__, Level.ATOM)
 
 
 def level_of(code: str) -> Level:
-    node = fragments.parse_expression(code)
-    if len(node.lpar) > 1:
+    if _is_plain_atom(code):
         return Level.ATOM
-    return _LEVELS.get(type(getattr(node, "operator", node)), Level.ATOM)
+    from gradfix._rewrite import fragments
+
+    node = fragments.parse_expression(code)
+    return Level.ATOM if len(node.lpar) > 1 else _level(getattr(node, "operator", node))
+
+
+def _is_plain_atom(code: str) -> bool:
+    """Most edited code is. Importing libcst to learn so would cost more than all the analysis."""
+    try:
+        (statement,) = parsing.parse(code).body
+    except (UnreadableError, ValueError):
+        return False
+    atoms = (ast.Name, ast.Attribute, ast.Call, ast.Subscript)
+    return isinstance(statement, ast.Expr) and isinstance(statement.value, atoms)
 
 
 def right_of(operator: ast.operator) -> Level:
-    return Level.SIGN if isinstance(operator, ast.Pow) else Level(_LEVELS[type(operator)] + 1)
+    return Level.SIGN if isinstance(operator, ast.Pow) else Level(_level(operator) + 1)
 
 
 def fits(level: Level, node: ast.expr, parent: ast.AST) -> bool:
@@ -93,9 +107,9 @@ def _needed(node: ast.expr, parent: ast.AST) -> Level:
         case ast.BinOp(op=ast.Pow()):
             return Level.AWAIT
         case ast.BinOp() | ast.UnaryOp():
-            return _LEVELS[type(parent.op)]
+            return _level(parent.op)
         case ast.BoolOp():
-            return Level(_LEVELS[type(parent.op)] + 1)
+            return Level(_level(parent.op) + 1)
         case ast.Compare() | ast.Starred():
             return Level.BIT_OR
         case ast.Dict() if (None, node) in zip(parent.keys, parent.values, strict=True):

@@ -38,7 +38,9 @@ def mentions(trace: Trace) -> Iterator[Mention]:
         is_method = term.kind is Kind.ATTRIBUTE and term.name in _TENSOR_METHODS
         if is_method and _is_tensor(trace, term.receiver, term.name):
             named[term] = None
-    for term in trace.machine.log if named else ():
+    if not named:
+        return
+    for term in trace.machine.log:
         for used in (t for value in (term.receiver, *term.args) for t in terms_in(value)):
             if used in named and named[used] is None:
                 named[used] = _outcome(trace, term, used)

@@ -1,4 +1,4 @@
-"""Changes to a call's own punctuation: its argument list, and the `.forward` before it."""
+"""Changes to a call's argument list."""
 
 from __future__ import annotations
 
@@ -21,15 +21,6 @@ class _Argument(NamedTuple):
     start: int  # with its keyword or stars, and its parentheses
     end: int
     stop: int  # after its comma, if it has one
-
-
-def drop_forward(source: Source, call: ast.Call) -> Patch:
-    method = call.func
-    if not isinstance(method, ast.Attribute):
-        raise RewriteError(f"the call on line {call.lineno} is not a method call")
-    dot = source.next_token(source.end(method.value), skipping=")")
-    start, end = source.previous_token(dot) + 1, source.end(method)
-    return Patch(dot if source.comments(start, dot) else start, end)
 
 
 class ArgumentList:
