@@ -23,19 +23,29 @@ class Draft:
         assert file is not None
         return file
 
+    @property
+    def changed(self) -> dict[Path, bytes]:
+        return {path: self.file(path).document.data for path in self.origins}
+
     def edited(self, edits: Iterable[Edit]) -> Draft:
         """Raises RewriteError."""
         from gradfix._rewrite.apply import rewrite
 
-        by_path: dict[Path, list[Edit]] = {}
-        for edit in edits:
-            by_path.setdefault(edit.at.path, []).append(edit)
         files, origins = {}, dict(self.origins)
-        for path, own in by_path.items():
+        for path, own in _by_path(edits).items():
             result = rewrite(self.file(path).document, self.file(path).tree, own)
             files[path] = SourceFile(path, result.document, result.tree)
             origins[path] = (result.origin, *origins.get(path, ()))
         return Draft(self.project.with_files(files), origins)
+
+    def previewed(self, edits: Iterable[Edit]) -> dict[Path, bytes]:
+        """The files that these edits change, unchecked. Raises RewriteError."""
+        from gradfix._rewrite.apply import preview
+
+        return {
+            path: preview(self.file(path).document, self.file(path).tree, own)
+            for path, own in _by_path(edits).items()
+        }
 
     def original(self, path: Path, line: int, column: int) -> tuple[int, int]:
         for origin in self.origins.get(path, ()):
@@ -51,3 +61,10 @@ class Draft:
         start = self.original(span.path, span.line, span.column)
         end_line, last = self.original(span.path, span.end_line, max(0, span.end_column - 1))
         return Span(span.path, *start, *max((end_line, last + 1), (start[0], start[1] + 1)))
+
+
+def _by_path(edits: Iterable[Edit]) -> dict[Path, list[Edit]]:
+    by_path: dict[Path, list[Edit]] = {}
+    for edit in edits:
+        by_path.setdefault(edit.at.path, []).append(edit)
+    return by_path

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import ast
 import hashlib
 import os
+from collections.abc import Mapping
 from pathlib import Path
 
 from gradfix._engine.draft import Draft
@@ -49,8 +49,7 @@ class Presenter:
         file = self._original.file(at.path)
         names: list[str] = []
         first, block = 1, file.tree.body
-        while scope := next((s for s in syntax.statements_in(block) if _holds(s, at.line)), None):
-            assert isinstance(scope, (*syntax.FUNCTIONS, ast.ClassDef))
+        while scope := syntax.scope_at(block, at.line):
             names, first, block = [*names, scope.name], scope.lineno, scope.body
         scope_so_far = file.document.lines[first - 1 : at.line]
         lines = ["".join(line.split()).partition("#")[0] for line in scope_so_far]
@@ -65,11 +64,8 @@ class Presenter:
         )
         return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
 
-    def changes(self, before: Draft, after: Draft) -> tuple[FileChange, ...]:
-        pairs = [
-            (p, before.file(p).document.data, after.file(p).document.data)
-            for p in sorted(after.origins)
-        ]
+    def changes(self, before: Draft, after: Mapping[Path, bytes]) -> tuple[FileChange, ...]:
+        pairs = [(path, before.file(path).document.data, after[path]) for path in sorted(after)]
         return tuple(
             FileChange(
                 path=display_path(path, self._directory), location=path, before=old, after=new
@@ -104,7 +100,7 @@ class Presenter:
         if candidate is None or base is None:
             return None
         try:
-            changes = self.changes(base, base.edited(candidate.edits))
+            changes = self.changes(base, base.previewed(candidate.edits))
         except RewriteError:  # it passed together with others, and only so
             changes = ()
         return Fix(
@@ -115,11 +111,6 @@ class Presenter:
             changes=changes,
             requires=tuple(dict.fromkeys(map(self.identity, verdict.requires))),
         )
-
-
-def _holds(statement: ast.stmt, line: int) -> bool:
-    is_scope = isinstance(statement, (*syntax.FUNCTIONS, ast.ClassDef))
-    return is_scope and statement.lineno <= line <= (statement.end_lineno or 0)
 
 
 def _effect(candidate: Candidate, *, raises: bool) -> str:

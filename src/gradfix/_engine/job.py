@@ -86,7 +86,7 @@ class Job:
         verdicts = [verdict for verdict in planner.settle() if self._is_shown(verdict)]
         return Result(
             findings=tuple(map(self._presenter.finding, verdicts)),
-            changes=self._presenter.changes(self._draft, planner.draft),
+            changes=self._presenter.changes(self._draft, planner.draft.changed),
             notes=tuple(self._notes(planner)),
         )
 

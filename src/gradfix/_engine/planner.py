@@ -144,9 +144,7 @@ class Planner:
     def _functions_at(self, span: Span) -> Iterator[FunctionKey]:
         holder: ast.AST | None = None
         block = self.draft.file(span.path).tree.body
-        while scope := next(
-            (s for s in _scopes(block) if Span.of(span.path, s).contains(span)), None
-        ):
+        while scope := syntax.scope_at(block, span.line):
             holder, block = (scope if isinstance(scope, syntax.FUNCTIONS) else holder), scope.body
         yield function_key(self.draft, span.path, holder)
 
@@ -235,14 +233,6 @@ def _joined(one: Proposal, other: Proposal) -> Proposal:
 def _caution(proposal: Proposal) -> tuple[bool, bool]:
     candidates = proposal.report.candidates
     return proposal.report.severity == "error", bool(candidates and candidates[0].risk)
-
-
-def _scopes(
-    block: Sequence[ast.stmt],
-) -> Iterator[ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef]:
-    return (
-        s for s in syntax.statements_in(block) if isinstance(s, (*syntax.FUNCTIONS, ast.ClassDef))
-    )
 
 
 def _spans(edits: Sequence[Edit]) -> Iterator[Span]:

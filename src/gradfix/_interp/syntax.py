@@ -43,6 +43,15 @@ def statements_in(block: Sequence[ast.stmt]) -> Iterator[ast.stmt]:
                 yield from statements_in(inner)
 
 
+def scope_at(
+    block: Sequence[ast.stmt], line: int
+) -> ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef | None:
+    """The outermost function or class in this block that holds the line."""
+    around = [s for s in block if s.lineno <= line <= (s.end_lineno or 0)]
+    scopes = (s for s in statements_in(around) if isinstance(s, (*FUNCTIONS, ast.ClassDef)))
+    return next((s for s in scopes if s.lineno <= line <= (s.end_lineno or 0)), None)
+
+
 def last_name(node: ast.AST) -> str:
     if isinstance(node, ast.Attribute):
         return node.attr

@@ -12,7 +12,7 @@ from gradfix._rewrite.blocks import all_patches
 from gradfix._rewrite.edits import DropArgument, Edit, Relocate, Unwrap
 from gradfix._rewrite.errors import RewriteError
 from gradfix._rewrite.origins import Origins
-from gradfix._rewrite.pieces import Patch, joined, narrowed
+from gradfix._rewrite.pieces import Patch, Piece, joined, narrowed
 from gradfix._rewrite.source import Source
 from gradfix._source.document import Document, UnreadableError
 from gradfix._source.span import Span, Splice
@@ -29,6 +29,23 @@ class Rewritten:
 
 def rewrite(document: Document, tree: ast.Module, edits: Sequence[Edit]) -> Rewritten:
     """Make the edits in `document`, whose tree is `tree`, or raise `RewriteError`."""
+    source, pieces, changed = _patched(document, tree, edits)
+    if lost := _comments(document.text) - _comments(changed.text):
+        raise RewriteError(f"the comment `{next(iter(lost))}` would be lost")
+    try:
+        return Rewritten(changed, changed.parse(), Origins(source.text, pieces, changed.text))
+    except UnreadableError as error:
+        raise RewriteError(f"the result would not parse: {error}") from error
+
+
+def preview(document: Document, tree: ast.Module, edits: Sequence[Edit]) -> bytes:
+    """The file with edits that `rewrite` has accepted. Parsing it for each would be quadratic."""
+    return _patched(document, tree, edits)[2].data
+
+
+def _patched(
+    document: Document, tree: ast.Module, edits: Sequence[Edit]
+) -> tuple[Source, Sequence[Piece], Document]:
     edits = list(dict.fromkeys(edits))
     source = Source(document.text, tree, _spans(edits))
     try:
@@ -39,16 +56,10 @@ def rewrite(document: Document, tree: ast.Module, edits: Sequence[Edit]) -> Rewr
     text = joined(pieces)
     if source.padding:
         text = text.removesuffix("\n").removesuffix("\r")
-    if lost := _comments(document.text) - _comments(text):
-        raise RewriteError(f"the comment `{next(iter(lost))}` would be lost")
     try:
-        changed = document.spliced(_splices(source, patches, text))
+        return source, pieces, document.spliced(_splices(source, patches, text))
     except (UnreadableError, ValueError) as error:
         raise RewriteError(str(error)) from error
-    try:
-        return Rewritten(changed, changed.parse(), Origins(source.text, pieces, changed.text))
-    except UnreadableError as error:
-        raise RewriteError(f"the result would not parse: {error}") from error
 
 
 def _spans(edits: Sequence[Edit]) -> Iterator[Span]:

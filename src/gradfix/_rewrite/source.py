@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import functools
 import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator
@@ -17,6 +18,12 @@ _SPACE = " \t\f\r\n\\"
 _INDENT = re.compile(r"(?:[ \t]*\f)*([ \t]*)")
 
 
+@functools.lru_cache(maxsize=1)  # each fix in a file is also made by itself, for its own diff
+def _lexed(text: str) -> tuple[str, list[int], list[tuple[int, int]]]:
+    comments = [match.span() for match in lexing.comments(text)]
+    return lexing.without_comments(text), lexing.line_starts(text), comments
+
+
 class Source:
     """Lines count from 1, and the last one is given a line end if it has none."""
 
@@ -24,10 +31,8 @@ class Source:
         first = lexing.NEWLINE.search(text)
         self.padding = "" if text.endswith(("\r", "\n")) else first[0] if first else "\n"
         self.text = text + self.padding
-        self.code = lexing.without_comments(self.text)
-        self.starts = lexing.line_starts(self.text)
+        self.code, self.starts, self._comments = _lexed(self.text)
         self.last_line = len(self.starts) - 1
-        self._comments = [match.span() for match in lexing.comments(self.text)]
         self.parents: dict[ast.AST, ast.AST] = {}
         self._places: dict[ast.AST, tuple[list[ast.stmt], int]] = {}
         self._nodes: dict[tuple[bool, int, int, int | None, int | None], Node] = {}
@@ -38,7 +43,7 @@ class Source:
         while pending:
             node = pending.pop()
             if isinstance(node, ast.stmt):
-                first = min(part.lineno for part in [node, *getattr(node, "decorator_list", ())])
+                first = (getattr(node, "decorator_list", None) or [node])[0].lineno
                 if bisect_left(lines, first) == bisect_right(lines, node.end_lineno or 0):
                     continue
             if isinstance(node, Node):
