@@ -16,6 +16,15 @@ NEAR_MISSES = {
                 opt_d.step()
                 opt_g.step()
             """,
+        "an adapter is put inside an untrained network": """
+            backbone, adapter = torch.nn.Sequential(torch.nn.Linear(2, 2)), torch.nn.Linear(2, 2)
+            backbone._modules["0"] = adapter
+            tuner = torch.optim.SGD([*adapter.parameters(), *D.parameters()], lr=0.1)
+            for x in batches:
+                tuner.zero_grad()
+                D(backbone(x)).mean().backward()
+                tuner.step()
+            """,
         "one optimizer holds both networks": """
             opt_all = torch.optim.SGD([*G.parameters(), *D.parameters()], lr=0.1)
             for x in batches:

@@ -244,7 +244,7 @@ def _forward(m: Machine, instance: Instance, call: Call) -> Value:
         return run_opaque(m, Kind.METHOD, "forward", instance.shadow, call)
     assert isinstance(instance.contents, Seq)
     with object_frame(m, instance, call) as frame:
-        for guard, layer in list(instance.contents.entries):
+        for guard, layer in _in_order(m, instance, instance.contents):
             live = m.live
             m.live = m.guards.both(live, guard)
             if m.live == live:
@@ -256,6 +256,24 @@ def _forward(m: Machine, instance: Instance, call: Call) -> Value:
             m.live = live
         frame.result = value
     return value
+
+
+def _in_order(m: Machine, sequential: Instance, listed: Seq) -> list[Option]:
+    """A module that is assigned to a field takes the place of that name, or comes last."""
+    layers = list(listed.entries)
+    for name in list(sequential.cells):
+        value = m.read(sequential.cells, name) or NONE
+        options = [option for _, option in options_of(value)]
+        if not any(is_module(o) or (isinstance(o, Term) and layer_name(o)) for o in options):
+            continue
+        if any(layer in options for _, layer in layers):
+            continue
+        if str(name).isdecimal() and (index := int(str(name))) < len(layers):
+            holds = m.guards.both(m.live, sequential.cells[name].guard)
+            layers[index] = TRUE, m.choose([(holds, value), (holds ^ 1, layers[index][1])])
+        else:
+            layers.append((sequential.cells[name].guard, value))
+    return layers
 
 
 def _add(m: Machine, instance: Instance, name: str, call: Call) -> Value:

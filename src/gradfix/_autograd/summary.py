@@ -35,6 +35,7 @@ class Summary:
     deliveries: dict[tuple[Occurrence, Site, Hashable], Delivery] = field(default_factory=dict)
     meant: set[tuple[Site, Site]] = field(default_factory=set)  # backward, step
     losses: dict[Occurrence, int] = field(default_factory=dict)
+    queries: set[Site] = field(default_factory=set)  # calls of `autograd.grad`
     assurances: dict[Occurrence, list[tuple[bool, bool, bool]]] = field(default_factory=dict)
     exposed: set[Hashable] = field(default_factory=set)  # weights that unseen code could train
     unbound: set[str] = field(default_factory=set)
@@ -73,6 +74,7 @@ def summarise(trace: Trace, sites: Sites) -> Summary:
         counts[site] += 1
         occurrence = (site, counts[site])
         summary.meant.update((site, sites.of(step.term)) for step in backward.meant_for)
+        summary.queries.update([site] if backward.is_query else ())
         summary.losses[occurrence] = backward.shape
         summary.assurances[occurrence] = backward.assurances
         for use, target, delivery in _deliveries(trace, backward, sites):

@@ -29,7 +29,7 @@ class Verdict:
     proposal: Proposal
     at: Span
     candidate: Candidate | None = None  # the first that passed the re-check
-    base: Draft | None = None  # the draft that the candidate's edits fit
+    base: Draft | None = None  # the draft that its candidates were tried on
     is_included: bool = False
     requires: list[Verdict] = field(default_factory=list)
     objection: str | None = None
@@ -56,11 +56,18 @@ class Planner:
 
     def settle(self) -> list[Verdict]:
         for _ in range(_MOST_ROUNDS + len(self._first)):
-            batch = self._next_batch()
+            batch = self._next_batch() or self._second_chances()
             if not batch:
                 break
             self._attempt(batch)
         return [*self._included, *self._left()]
+
+    def _second_chances(self) -> list[Attempt]:
+        """A fix that failed may pass after later ones, and must not be left to a second run."""
+        for key, verdict in list(self._settled.items()):
+            if verdict.objection and verdict.base is not self.draft:
+                del self._settled[key], self._tried[key]
+        return self._next_batch()
 
     def _proposals(self) -> list[Proposal]:
         """One for each place, from the entry point that asks for the most care."""
@@ -118,7 +125,8 @@ class Planner:
         proposal = batch[0][0]
         self._tried[proposal.key] = self._tried.get(proposal.key, 0) + 1
         if self._tried[proposal.key] >= len(proposal.report.candidates[:_MOST_CANDIDATES]):
-            self._settled[proposal.key] = Verdict(proposal, proposal.report.at, objection=outcome)
+            failed = Verdict(proposal, proposal.report.at, None, self.draft, objection=outcome)
+            self._settled[proposal.key] = failed
         return False
 
     def _recheck(self, batch: Sequence[Attempt]) -> tuple[Draft, dict[Entry, Analysis]] | str:

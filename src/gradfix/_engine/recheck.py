@@ -23,7 +23,10 @@ def objection(before: Summary, after: Summary, attempts: Sequence[Attempt]) -> s
         answered = proposal.may_mend & before.faults
         if proposal.mends & after.faults or (answered and answered <= after.faults):
             return "the backward pass would still raise"
-    if before.losses.keys() != after.losses.keys():
+    # A call of `autograd.grad` is a part of the forward pass, and may be repeated with it.
+    repeatable = before.queries if _moves_code(attempts) else set()
+    added = {site for site, _ in after.losses.keys() - before.losses.keys()} - repeatable
+    if added or before.losses.keys() - after.losses.keys():
         is_meant = all(candidate.promise is Promise.NO_FAULT for _, candidate in attempts)
         return None if is_meant else "other backward passes would run"
     promises = {occurrence: _promise(occurrence, attempts) for occurrence in before.losses}
@@ -45,9 +48,12 @@ def _promise(occurrence: Occurrence, attempts: Sequence[Attempt]) -> Promise:
         for proposal, candidate in attempts
         if occurrence[0] in proposal.territory or not proposal.territory or candidate.risk
     ]
-    moves_code = any(candidate.promise in _ORDER[2:] for _, candidate in attempts)
-    elsewhere = Promise.SAME_STEPS if moves_code else Promise.SAME_GRADIENTS
+    elsewhere = Promise.SAME_STEPS if _moves_code(attempts) else Promise.SAME_GRADIENTS
     return max([elsewhere, *promises], key=_ORDER.index)
+
+
+def _moves_code(attempts: Sequence[Attempt]) -> bool:
+    return any(candidate.promise in _ORDER[2:] for _, candidate in attempts)
 
 
 def _is_assured(before: Sequence[tuple[bool, ...]], after: Sequence[tuple[bool, ...]]) -> bool:
@@ -79,7 +85,7 @@ def _gained(before: Summary, after: Summary, promises: dict[Occurrence, Promise]
     updates = {step for _, step in before.meant}
     for key, new in after.deliveries.items():
         (site, _), step, weight = key
-        if promises[key[0]] is Promise.SAME_GRADIENTS and key not in before.deliveries:
+        if promises.get(key[0]) is Promise.SAME_GRADIENTS and key not in before.deliveries:
             return "a step, or a reader of `.grad`, would get other gradients"
         is_new = new.is_plausible and (site, step, weight) not in known
         if is_new and step in updates and (site, step) not in before.meant:

@@ -50,7 +50,9 @@ def _candidates(diagnosis: Diagnosis) -> Iterator[Candidate]:
             yield Candidate(f"Compute `{plan.what}` after the step", plan.edits, promise, risk)
     for edits, is_whole_update in postponing.postponements(diagnosis):
         what = "the update that comes too early" if is_whole_update else "the step"
-        yield Candidate(f"Move {what} behind this backward pass", edits, promise, risk)
+        joins_its_step = diagnosis.is_own_step_early and not is_whole_update
+        own_risk = diagnosis.risk_from_settings if joins_its_step else risk
+        yield Candidate(f"Move {what} behind this backward pass", edits, promise, own_risk)
 
 
 def _report(diagnosis: Diagnosis, candidates: list[Candidate]) -> Report:

@@ -83,6 +83,7 @@ def _wasted(trace: Trace, backward: Backward) -> set[Node]:
     # An optimizer that is never seen to step most likely steps in a way that is not seen.
     stepped = trace.once(_stepped)
     anyway.update(w for w in backward.weights if not stepped.issuperset(w.owners))
+    is_all_seen = not trace.is_open and not trace.once(_trains_what_never_runs)
     return {
         node
         for node, reached in backward.reach.items()
@@ -91,8 +92,19 @@ def _wasted(trace: Trace, backward: Backward) -> set[Node]:
         if weight.is_network and weight not in anyway
         if trace.is_plausible(reached, guard, backward.weights.get(weight, 0))
         if weight in backward.cleared
-        or not (weight.owners or trace.is_open or trace.is_unseen(weight))
+        or (is_all_seen and not weight.owners and not trace.is_unseen(weight))
     }
+
+
+def _trains_what_never_runs(trace: Trace) -> bool:
+    """Then it may have been put inside a network that looks untrained, as an adapter is."""
+    run = {weight for node in trace.state.tensors.nodes for _, weight in node.weights}
+    return any(
+        weight not in run and trace.is_plausible(held, weight.enabled, weight.term.guard)
+        for step in trace.steps
+        if step.updates
+        for weight, held in step.weights.items()
+    )
 
 
 def _stepped(trace: Trace) -> set[Optimizer | None]:

@@ -155,6 +155,17 @@ class Diagnosis:
         trace, backward = self.trace, self.backward
         if trace.intended_for(backward) and not trace.trained_by(backward) and not self.lost_ways:
             return "the program then runs, but this loss reaches no weight of the step after it"
+        return self.risk_from_settings
+
+    @cached_property
+    def is_own_step_early(self) -> bool:
+        """Whether the steps that spoil it update all that it reaches, and so are its own."""
+        stepped = {w for write in self.failure.steps if write.step for w in write.step.weights}
+        return stepped.issuperset(weight for weight in self.backward.weights if weight.is_network)
+
+    @cached_property
+    def risk_from_settings(self) -> str | None:
+        trace = self.trace
         guards, raises = trace.guards, 0
         for fault in self.trace.faults:
             if fault.backward.term.node is self.backward.term.node:

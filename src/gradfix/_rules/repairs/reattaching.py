@@ -7,8 +7,9 @@ from collections.abc import Collection, Iterable, Iterator
 
 from gradfix._autograd.graph import Backward, Node, Weight
 from gradfix._autograd.trace import Trace, span_of
-from gradfix._interp.values import Kind, Seq, Term, Value, terms_in
-from gradfix._rewrite.edits import Unwrap
+from gradfix._interp import syntax
+from gradfix._interp.values import NONE, Kind, Seq, Term, Value, options_of, terms_in
+from gradfix._rewrite.edits import Replace, Unwrap
 from gradfix._source.span import Span
 
 _SEARCHED = 3_000
@@ -80,7 +81,7 @@ def _is_compared(trace: Trace, backward: Backward, cut: Term, nodes: Collection[
     )
 
 
-def undo(cut: Term) -> Unwrap | None:
+def undo(cut: Term) -> Unwrap | Replace | None:
     """The edit that leaves the value of a cut as it was."""
     node = cut.node
     if isinstance(node, ast.Attribute):
@@ -101,4 +102,17 @@ def undo(cut: Term) -> Unwrap | None:
         f"{k.arg}={file.text_of(k.value)}" if len(moves) > 1 else file.text_of(k.value)
         for k in moves
     )
-    return Unwrap(span_of(cut), Span.of(file.path, kept), f".to({given})" if moves else "")
+    suffix = f".to({given})" if moves else ""
+    options = [option for _, option in options_of(cut_value(cut) or NONE)]
+    if all(isinstance(option, Term) for option in options):
+        return Unwrap(span_of(cut), Span.of(file.path, kept), suffix)
+    is_torch = isinstance(node, ast.Call) and syntax.root_name(node.func) == "torch"
+    if not is_torch or not all(map(_is_flat_list, options)):
+        return None
+    if isinstance(node, ast.Call) and len(node.args) == 1 and not node.keywords:
+        return Replace(Span.of(file.path, node.func), "torch.stack")
+    return Replace(span_of(cut), f"torch.stack({file.text_of(kept)}){suffix}")
+
+
+def _is_flat_list(value: Value) -> bool:
+    return isinstance(value, Seq) and all(isinstance(item, Term) for _, item in value.entries)
