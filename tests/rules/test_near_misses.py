@@ -17,7 +17,7 @@ NEAR_MISSES = {
                 opt_g.step()
             """,
         "an adapter is put inside an untrained network": """
-            backbone, adapter = torch.nn.Sequential(torch.nn.Linear(2, 2)), torch.nn.Linear(2, 2)
+            backbone, adapter = nn.Sequential(nn.Linear(4, 4)), nn.Linear(4, 4)
             backbone._modules["0"] = adapter
             tuner = torch.optim.SGD([*adapter.parameters(), *D.parameters()], lr=0.1)
             for x in batches:
