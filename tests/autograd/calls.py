@@ -14,10 +14,10 @@ _ARGUMENTS = {
     "floor ceil sign bernoulli triu tril square log log2 log10 log1p abs sin cos cosh sinh var exp "
     "relu tanh sigmoid sqrt rsqrt reciprocal tan expm1 norm std prod detach tolist long int bool "
     "byte short argmax argmin argsort nonzero all any isnan isinf isfinite unique size dim "
-    "ndimension numel nelement round is_contiguous get_device",
+    "ndimension numel nelement round is_contiguous get_device element_size",
     "y": "view_as expand_as add sub subtract reshape_as type_as maximum minimum mul multiply "
     "matmul mm div divide eq ne gt ge lt le allclose equal",
-    "0": "unsqueeze flip cumsum softmax log_softmax logsumexp amax amin max min sort",
+    "0": "unsqueeze flip cumsum softmax log_softmax logsumexp amax amin max min sort stride",
     "2": "split chunk tensor_split roll pow topk new_zeros new_ones new_empty multinomial",
     "1, 0": "transpose permute select movedim swapaxes",
     "2, 8": "view reshape repeat",

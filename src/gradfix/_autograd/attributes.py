@@ -87,9 +87,11 @@ def _part(state: State, term: Term, inputs: list[Input], name: str) -> Tensor:
     tensor.is_inert = all(owner.is_inert for _, _, owner in inputs) or conventions.is_settings(name)
     holder = conventions.name_of(term.receiver)
     is_plain = not _may_bring_graph(name) or conventions.is_data(holder)
-    if tensor.is_inert or is_plain or conventions.is_settings(holder):
-        return tensor
     tensor.sources = [(edge.guard, edge.node) for edge in state.tensors.edges(inputs)]
+    if tensor.is_inert or is_plain or conventions.is_settings(holder):
+        # A name says that it has no graph, but a graph that was seen to go in says more.
+        tensor.sources = state.tensors.seen_sources(tensor)
+        return tensor
     parent = roles.parent_of(term)
     is_field = parent is not None and (
         parent.kind is Kind.UNKNOWN or parent in state.roles.networks

@@ -16,8 +16,20 @@ from gradfix._autograd.graph import Node, Tensor, Weights
 from gradfix._autograd.operations import Effect
 from gradfix._autograd.state import State
 from gradfix._autograd.tensors import Input
+from gradfix._interp import syntax
 from gradfix._interp.guards import FALSE, TRUE
-from gradfix._interp.values import Class, Const, Kind, Seq, Term, Value, dotted_name, options_of
+from gradfix._interp.values import (
+    Class,
+    Const,
+    Function,
+    Kind,
+    Seq,
+    Table,
+    Term,
+    Value,
+    dotted_name,
+    options_of,
+)
 
 _KEEPING = spellings.words("put put_nowait append add submit map")
 _PYTHON_NUMBERS = spellings.words("builtins.float builtins.int builtins.round")
@@ -48,6 +60,8 @@ def call(state: State, term: Term) -> Tensor | None:
         state.unseen_sharing = (
             "forward passes inside `parametrize.cached` share their weights' graph"
         )
+    if name.endswith("register_parametrization"):
+        training.expose(state, state.tensors.network_weights(term.argument(0, "module")), [])
     if name.startswith("torch.nn.utils.rnn.pack"):
         state.packs_sequences = True
     is_sink = spellings.is_sink(name) and not (
@@ -58,7 +72,7 @@ def call(state: State, term: Term) -> Tensor | None:
         return _handed_on(state, term, spellings.last(name), inputs)
     if is_inert or name in ("builtins.print", "builtins.open"):
         return Tensor(state.tensors.shape_of(term, ""), is_inert=True)
-    if not name.startswith("torch."):
+    if not name.startswith("torch.") or "pytree" in name:
         return _unknown(state, term, spellings.last(name), inputs, ())
     member = spellings.last(name)
     if member.endswith("_") and term.args:
@@ -80,6 +94,7 @@ def _is_given_any(state: State, term: Term) -> bool:
         tensor.weights
         or through.origin in state.ownership.optimizers
         or any(state.guards.plausible(guard) for guard, _ in tensor.sources)
+        or state.tensors.seen_sources(tensor)
         for _, through, tensor in _arguments(state, term)
     )
 
@@ -123,7 +138,7 @@ def operation(state: State, term: Term, name: str, inputs: list[Input]) -> Tenso
     if not term.mode:
         attributes.note_cut(state, term, inputs)
     result = tensors.operate(term, key, effect, inputs)
-    is_reduction = key in ("max", "min") and len(inputs) == len(term.args) + (
+    is_reduction = key in ("max", "min", "median") and len(inputs) == len(term.args) + (
         term.kind is Kind.METHOD
     )
     if key in operations.SEQUENCE_MAKERS and not (is_reduction and "dim" not in term.kwargs):
@@ -179,8 +194,11 @@ def method(state: State, term: Term) -> Tensor | None:
     is_distribution = any(tensor.is_distribution for _, _, tensor in own)
     if name in ("sample", "sample_n") and is_distribution:
         return Tensor(tensors.shape_of(term, name), is_tensor=True)
+    if name == "expand" and is_distribution:
+        return own[0][2]
     is_tensor = any(t.is_tensor for _, _, t in own) or is_distribution
-    if is_tensor or operations.effect_of(name) or name in ("cuda", "rsample", "items", "values"):
+    is_operation = operations.effect_of(name) and not _is_given_container(state, term)
+    if is_tensor or is_operation or name in ("cuda", "rsample", "items", "values"):
         result = operation(state, term, name, inputs)
         result.is_tensor |= is_distribution
         return result
@@ -191,6 +209,12 @@ def method(state: State, term: Term) -> Tensor | None:
         result.is_tensor = name == "scale"
         return result
     return _unknown(state, term, name, inputs, _maybe_weights(state, term, owners))
+
+
+def _is_given_container(state: State, term: Term) -> bool:
+    """As `accelerator.gather((a, b))` is: no tensor's method takes a container of tensors."""
+    containers = (value for value in term.args if isinstance(value, (Seq, Table)))
+    return any(tensor.is_tensor for _, _, tensor in state.tensors.inputs(containers))
 
 
 def _maybe_weights(state: State, term: Term, owners: list[Term]) -> Weights:
@@ -293,9 +317,15 @@ def _unknown(state: State, term: Term, name: str, inputs: list[Input], weights: 
     for _, node in sources:
         node.may_keep = not conventions.only_reports(name)
         node.is_custom = name == "apply" or "rever" in name.lower() or name.lower() == "grl"
-    if conventions.may_cut(name):
+    if conventions.may_cut(name) or any(map(_is_cutting_callback, term.args)):
         result.sources = _doubted(state, term, result)
     return result
+
+
+def _is_cutting_callback(value: Value) -> bool:
+    """As in `tree_map(torch.detach, state)`."""
+    names = syntax.mentioned_names(value.node) if isinstance(value, Function) else ()
+    return any(map(conventions.may_cut, (*names, dotted_name(value))))
 
 
 def skipped(state: State, term: Term) -> Tensor:

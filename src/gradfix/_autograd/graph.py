@@ -11,7 +11,7 @@ from gradfix._interp.guards import FALSE, TRUE
 from gradfix._interp.values import Term
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Write:
     """An in-place change that autograd notices."""
 
@@ -20,7 +20,7 @@ class Write:
     step: Step | None = None
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Weight:
     """Leaves that train together: a layer's parameters, a network that is not seen, one tensor."""
 
@@ -37,7 +37,7 @@ class Weight:
 Weights = Sequence[tuple[int, Weight]]
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Optimizer:
     term: Term
     weights: dict[Weight, int] = field(default_factory=dict)
@@ -51,7 +51,7 @@ class Edge(NamedTuple):
     through: Term  # the argument by which it enters
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Node:
     term: Term
     order: int
@@ -68,7 +68,7 @@ class Node:
     is_watched: bool = False  # its gradient is kept or shown to a hook
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Tensor:
     """Whatever a term stands for. What is no tensor simply has no graph."""
 
@@ -88,7 +88,7 @@ class Tensor:
     optimizer: Optimizer | None = None  # whose `param_groups` this is part of
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Backward:
     term: Term
     guard: int
@@ -108,7 +108,7 @@ class Backward:
     cleared: set[Weight] = field(default_factory=set)
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Step:
     """A use of gradients: by an optimizer, or by code that reads `.grad`."""
 
@@ -119,14 +119,14 @@ class Step:
     updates: bool = True  # False for a mere reader
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Clear:
     term: Term
     guard: int
     weights: Weights
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Flow:
     """A backward's gradient for a weight arrives at a step."""
 
@@ -141,7 +141,7 @@ class Damage(Enum):
     STALE = auto()
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Fault:
     """A backward cannot run these nodes, for one cause."""
 
@@ -155,7 +155,7 @@ class Fault:
         return Damage.FREED if isinstance(self.cause, Backward) else Damage.STALE
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Escape:
     term: Term
     sources: Sequence[tuple[int, Node]]

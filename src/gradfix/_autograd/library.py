@@ -98,6 +98,8 @@ class Torch:
                     [Const(name)],
                 )
             return module
+        if name == "torch.is_grad_enabled":
+            return m.boolean(m.mode)
         if name in spellings.CONSTANT_CALLS:
             return m.identify(m.emit_call(Kind.CALL, "", callee, call), name)
         if first is None:
@@ -137,6 +139,10 @@ class Torch:
         return None
 
     def method(self, m: Machine, receiver: Value, name: str, call: Call) -> Value | None:
+        if name == "apply" and isinstance(receiver, Term) and modules.layer_name(receiver):
+            function = call.argument(0, "fn")
+            if isinstance(function, Function) and "init" not in function.name:
+                m.call(function, call.with_args(receiver))
         if name in spellings.SELF_RETURNING and not _is_other_use(name, call):
             m.emit_call(Kind.METHOD, name, receiver, call)
             return receiver
@@ -282,7 +288,7 @@ def _only_computes(function: str) -> bool:
     name = spellings.canonical(function)
     is_layer = spellings.is_layer_class(name) and name not in _MODULE_CLASSES | spellings.WRAPPERS
     is_plain = name.rpartition(".")[0] in ("torch", "torch.nn.functional", "torch.autograd")
-    is_operation = is_plain and operations.effect_of(name) and name != "torch.is_tensor"
+    is_operation = is_plain and operations.effect_of(name) and not name.startswith("torch.is_")
     return bool(is_layer or is_operation or name.startswith("numpy."))
 
 
@@ -312,7 +318,8 @@ def _is_other_use(name: str, call: Call) -> bool:
         ) and not any("init" in conventions.name_of(value) for value in call.args)
     if name == "to" and isinstance(call.node, ast.Call):
         given = [*call.node.args, *(keyword.value for keyword in call.node.keywords)]
-        return any(_CAST.search(getattr(node, "attr", getattr(node, "id", ""))) for node in given)
+        names = (getattr(node, "attr", getattr(node, "id", "")) for node in given)
+        return "copy" in call.kwargs or any(map(_CAST.search, names))
     return name in ("train", "eval") and not all(isinstance(value, Const) for value in call.args)
 
 

@@ -33,7 +33,7 @@ from gradfix._interp.values import (
 _MODULES_LISTED = 12
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Hook:
     function: Value
     guard: int
@@ -143,7 +143,7 @@ def descendants(m: Machine, instance: Instance) -> list[Option]:
             return
         known = found.get(value)
         found[value] = guard if known is None else m.guards.either(known, guard)
-        if isinstance(value, Instance) and known is None:
+        if isinstance(value, Instance) and found[value] != known:
             for inner_guard, _, child in children(m, value):
                 visit(m.guards.both(guard, inner_guard), child)
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from gradfix._autograd import operations, roles, training
+from gradfix._autograd import modules, operations, roles, training
 from gradfix._autograd.graph import Tensor, Weights, Write
 from gradfix._autograd.operations import Effect
 from gradfix._autograd.state import State
@@ -114,6 +114,16 @@ def set_attribute(state: State, term: Term) -> None:
         tensors.escape(term, given)
         if shared := tensors.weights_in(given):
             _tie(state, term, shared)
+        elif _is_implant(state, term, given):
+            training.expose(state, tensors.network_weights(term.receiver), [])
+
+
+def _is_implant(state: State, term: Term, given: list[Input]) -> bool:
+    """Whether a module or a computed weight is put in a network whose insides are not seen."""
+    value = term.args[0]
+    is_module = modules.is_module(value) or any(t in state.roles.networks for _, t, _ in given)
+    is_weight = term.name.startswith(("weight", "bias"))
+    return is_module or (is_weight and bool(state.tensors.edges(given)))
 
 
 def _tie(state: State, term: Term, shared: Weights) -> None:

@@ -53,7 +53,7 @@ _TABLE = {
     "newempty newfull fromnumpy onehot multinomial longtensor inttensor bytetensor booltensor "
     "and or xor invert unique compare",
     Effect.NUMBER: "size dim ndimension numel nelement len format istensor allclose equal "
-    "iscontiguous getdevice manualseed isgradenabled",
+    "iscontiguous elementsize stride getdevice manualseed isgradenabled",
 }
 _EFFECTS = {name: effect for effect, names in _TABLE.items() for name in names.split()}
 
@@ -62,7 +62,12 @@ RANDOM_DRAWS = words(
     "rand randn randlike randnlike randint normal uniform standardnormal multinomial bernoulli"
 )
 OVERWRITES = words("fill zero copy normal uniform random bernoulli exponential resize resizeas")
-SEQUENCE_MAKERS = words("split chunk unbind tensorsplit max min topk sort")
+NAMED_TUPLE_MAKERS = words(
+    "max min median topk sort mode kthvalue cummax cummin aminmax eig eigh svd qr slogdet lstsq"
+)
+SEQUENCE_MAKERS = NAMED_TUPLE_MAKERS | words(
+    "split chunk unbind tensorsplit stdmean varmean meshgrid broadcasttensors"
+)
 SIZE_ONLY = words("viewas expandas reshapeas typeas to type view reshape expand repeat")
 # Steps from single losses to their total.
 COMBINING = words("add sub neg mul truediv div mean sum stack scale float to tensor variable")

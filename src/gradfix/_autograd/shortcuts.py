@@ -50,7 +50,7 @@ class Part:
     saves: bool = False
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Plan:
     owner: Instance
     parts: dict[int, Part]  # by the outputs that depend on them, as a bit set

@@ -175,6 +175,11 @@ class Tensors:
                     saved.append((self.guards.both(kept, held), weight.writes))
         return saved
 
+    def seen_sources(self, tensor: Tensor) -> list[tuple[int, Node]]:
+        """Those that an operation on tensors made, unlike the guesses about unknown calls."""
+        made = ((self.of.get(node.term), guard, node) for guard, node in tensor.sources)
+        return [(guard, node) for maker, guard, node in made if maker and maker.is_tensor]
+
     def foreign(self, term: Term) -> list[tuple[int, Node]]:
         """The sources of a value that may bring a graph from out of sight."""
         doubt = self.guards.doubt

@@ -100,9 +100,9 @@ class Trace:
         """The first failure of each backward call in the source, for each kind of cause."""
         by_backward: dict[Backward, Failure] = {}
         for fault in self.faults:
-            if not self.machine.blind_spot and not self.is_assumed(
-                fault.cause.term, fault.backward.term
-            ):
+            is_doubtful = self.is_assumed(fault.cause.term, fault.backward.term)
+            is_doubtful |= self.guards.joins_related_tests(fault.guard)
+            if not self.machine.blind_spot and not is_doubtful:
                 failure = by_backward.setdefault(fault.backward, Failure(fault.backward, []))
                 failure.faults.append(fault)
         found: list[Failure] = []

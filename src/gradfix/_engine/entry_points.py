@@ -139,6 +139,18 @@ class EntryPoints:
         paths = self._graph.users([unit.file.path], int(unit.trains))
         return any(seeds.steps_optimizer(self._project.data(path)) for path in paths)
 
+    def may_run_beside(self, unit: Unit, paths: set[Path]) -> bool:
+        """Whether one program may run both this unit's backward and code in these files."""
+        users = self._graph.users([unit.file.path], _IMPORT_STEPS) if unit.trains else set()
+        return not users.isdisjoint(self._graph.users(paths, _IMPORT_STEPS))
+
+    def may_be_differentiated(self, path: Path, function: str) -> bool:
+        """Whether code that is no seed, such as a call of `jacobian`, may go back through it."""
+        texts = map(self._project.data, self._graph.users([path], _IMPORT_STEPS))
+        return function not in self._watched and any(
+            function.encode() in data and seeds.differentiates_functions(data) for data in texts
+        )
+
     def _outline(self, path: Path) -> _Outline | None:
         if path not in self._outlines:
             file = self._project.parsed(path)

@@ -80,9 +80,8 @@ class Job:
     def _repair(self) -> Result:
         points = EntryPoints(self.project, self.graph, self.seeds)
         analyses = survey(self._draft, points, self._fail, is_hurried=self.is_hurried)
-        planner = Planner(
-            self._draft, analyses, points.watched, Policy(self._is_editable, self._is_wanted)
-        )
+        policy = Policy(self._is_editable, self._is_wanted, points.may_be_differentiated)
+        planner = Planner(self._draft, analyses, points.watched, policy)
         verdicts = [verdict for verdict in planner.settle() if self._is_shown(verdict)]
         return Result(
             findings=tuple(map(self._presenter.finding, verdicts)),

@@ -17,7 +17,7 @@ from gradfix._engine.settings import load_settings, resolve_rules
 from gradfix._engine.workers import run_jobs
 from gradfix._results import Result, Skipped
 from gradfix._rules.catalog import NAMES
-from gradfix._source.discovery import Discovery, discover, project_root
+from gradfix._source.discovery import Discovery, discover, project_root, require
 from gradfix._source.imports import ImportGraph
 from gradfix._source.project import Project
 from gradfix._source.reading import is_notebook
@@ -33,6 +33,7 @@ def run(paths: Sequence[Path], options: Options) -> Result:
     directory = (options.directory or Path.cwd()).resolve()
     by_root: dict[Path, list[Path]] = {}
     for path in paths:
+        require(directory / path if options.directory else path)
         by_root.setdefault(project_root(directory / path), []).append(path)
     results, seen = [], set[Path]()
     for root, own in sorted(by_root.items()):

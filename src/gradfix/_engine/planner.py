@@ -7,12 +7,12 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from gradfix._engine.analysis import Analysis, FunctionKey, Key, Proposal, analyse, function_key
+from gradfix._engine.analysis import Analysis, Key, Proposal, analyse, function_key
 from gradfix._engine.draft import Draft
 from gradfix._engine.recheck import Attempt, objection
 from gradfix._interp import syntax
 from gradfix._interp.entries import Entry
-from gradfix._rewrite.edits import Edit, Relocate
+from gradfix._rewrite.edits import Detach, Edit, Relocate
 from gradfix._rewrite.errors import RewriteError
 from gradfix._rules.catalog import RULES
 from gradfix._rules.model import Candidate, Stage
@@ -39,6 +39,7 @@ class Verdict:
 class Policy:
     is_editable: Callable[[Path], bool]
     is_wanted: Callable[[Verdict], bool]  # whether a fix that passed is to be made
+    may_be_differentiated: Callable[[Path, str], bool]  # a function, by code that is not analysed
 
 
 class Planner:
@@ -133,11 +134,15 @@ class Planner:
         edits = [edit for _, candidate in batch for edit in candidate.edits]
         if not all(self._policy.is_editable(edit.at.path) for edit in edits):
             return "the fix would change a file that is not being checked"
+        for at in (edit.at for edit in edits if isinstance(edit, Detach)):
+            function = self._function_at(at)
+            if function and self._policy.may_be_differentiated(at.path, function.name):
+                return f"other code may take gradients through `{function.name}`"
         try:
             draft = self.draft.edited(edits)
         except RewriteError as error:
             return error.reason
-        touched = {key for span in _spans(edits) for key in self._functions_at(span)}
+        touched = {function_key(self.draft, at.path, self._function_at(at)) for at in _spans(edits)}
         keys = {proposal.key for proposal, _ in batch}
         analyses = {}
         for entry, before in self.analyses.items():
@@ -149,12 +154,12 @@ class Planner:
                     return "the finding would remain"
         return draft, analyses
 
-    def _functions_at(self, span: Span) -> Iterator[FunctionKey]:
-        holder: ast.AST | None = None
+    def _function_at(self, span: Span) -> ast.FunctionDef | ast.AsyncFunctionDef | None:
+        holder = None
         block = self.draft.file(span.path).tree.body
         while scope := syntax.scope_at(block, span.line):
             holder, block = (scope if isinstance(scope, syntax.FUNCTIONS) else holder), scope.body
-        yield function_key(self.draft, span.path, holder)
+        return holder
 
     def _accept(
         self, batch: Sequence[Attempt], draft: Draft, analyses: dict[Entry, Analysis]

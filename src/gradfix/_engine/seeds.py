@@ -56,6 +56,11 @@ def _unless_formatted(match: re.Match[bytes]) -> bytes:
     return match[0] if b"f" in prefix.lower() else b""
 
 
+def differentiates_functions(data: bytes) -> bool:
+    """Whether it uses tools that take a function's gradient with no backward call of their own."""
+    return re.search(rb"autograd\.functional|torch\.func\b|functorch|captum", data) is not None
+
+
 def steps_optimizer(data: bytes) -> bool:
     return b"training_step" in data or (b".step(" in data and b"zero_grad" in data)
 

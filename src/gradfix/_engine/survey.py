@@ -2,7 +2,8 @@
 
 A very large project is mostly library code, whose callers lead everywhere and train nothing. So
 there, a seed far from any optimizer gets a glance: a short run by itself. Only if that finds
-something is it run from its callers and in full, so a glance alone never decides on a finding.
+something, or a fix nearby might concern it, is it run from its callers and in full. So a glance
+may miss a fault, but never decides on a finding or a fix.
 """
 
 from __future__ import annotations
@@ -35,9 +36,26 @@ def survey(
             entry = replace(points.entry(unit), is_glance=True)
             if (analysis := run(entry)) is not None and not analysis.proposals:
                 quiet[unit] = entry, analysis
-    units = points.above(unit for unit in points.seeds if unit not in quiet)
-    glances = dict(glance for unit, glance in quiet.items() if unit not in units)
-    return _from_the_top(draft, points, units, run) | glances
+    while True:
+        units = points.above(unit for unit in points.seeds if unit not in quiet)
+        analyses = _from_the_top(draft, points, units, run)
+        edited = _cut_or_moved_in(analyses.values())
+        concerned = [unit for unit in quiet if points.may_run_beside(unit, edited)]
+        if not concerned:
+            return analyses | dict(glance for unit, glance in quiet.items() if unit not in units)
+        for unit in concerned:  # its backward may need what the fix would take away
+            del quiet[unit]
+
+
+def _cut_or_moved_in(analyses: Iterable[Analysis]) -> set[Path]:
+    return {
+        edit.at.path
+        for analysis in analyses
+        for proposal in analysis.proposals
+        if proposal.territory
+        for candidate in proposal.report.candidates
+        for edit in candidate.edits
+    }
 
 
 def _from_the_top(

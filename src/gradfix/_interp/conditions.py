@@ -211,7 +211,8 @@ def _periodic(m: Machine, term: Term, remainder: int) -> int | None:
             guard = irregular ^ (count.witness % 2 == remainder)
         else:
             before = m.conditions.get((*series, count.witness - 1), FALSE)
-            fresh = _exclusive(m, term.origin, remainder)
+            with m.guards.testing(_subject(m, term), (count.offset, remainder)):
+                fresh = _exclusive(m, term.origin, remainder)
             guard = m.guards.both(fresh, m.guards.either(before ^ 1, irregular))
         m.conditions[(*series, count.witness)] = guard
     return m.conditions[(*series, count.witness)]
@@ -302,7 +303,17 @@ def _less(m: Machine, left: Value, right: Value) -> int:
         return TRUE
     if low == 0 and isinstance(right, Term):
         return truth(m, right)
-    return unknown_condition(m, "less", m.identity(left), m.identity(right))
+    is_reversed = isinstance(left, Const) or isinstance(right, Count)
+    subject, bound = (right, left) if is_reversed else (left, right)
+    with m.guards.testing(_subject(m, subject), (is_reversed, m.identity(bound))):
+        return unknown_condition(m, "less", m.identity(left), m.identity(right))
+
+
+def _subject(m: Machine, value: Value) -> Hashable:
+    """The same for a counter on every trip, and for all its remainders by one period."""
+    if isinstance(value, Term) and value.kind is Kind.OPERATOR and value.name == "mod":
+        return _subject(m, value.args[0]), m.identity(value.args[1])
+    return ("count", value.family) if isinstance(value, Count) else m.identity(value)
 
 
 def _holds(relation: Callable[[float, float], bool], left: float, right: float | None) -> bool:

@@ -7,6 +7,9 @@ must be `plausible`, that is possible under those values, while a removal must h
 
 from __future__ import annotations
 
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager
+
 from gradfix._interp import budgets
 
 FALSE = 0
@@ -21,6 +24,7 @@ class Guards:
         self._plausible: dict[int, int] = {}
         self._expected: list[bool | None] = []
         self._passing: list[bool] = []
+        self._tests: dict[int, tuple[Hashable, Hashable]] = {}  # by variable: subject and test
         self._budget = self._limit = budget
         # Not expected, but possible. One variable serves every link that may or may not exist.
         self.doubt = self.variable(expected=False)
@@ -30,6 +34,27 @@ class Guards:
         self._expected.append(expected)
         self._passing.append(passing)
         return self._node(len(self._expected) - 1, FALSE, TRUE)
+
+    @contextmanager
+    def testing(self, subject: Hashable, test: Hashable) -> Iterator[None]:
+        """The variables that are made meanwhile stand for this test of this subject."""
+        first = len(self._expected)
+        yield
+        self._tests.update(dict.fromkeys(range(first, len(self._expected)), (subject, test)))
+
+    def joins_related_tests(self, guard: int) -> bool:
+        """As `n < 5 and n > 4` does: their variables are independent, but the tests are not."""
+        tests: dict[Hashable, Hashable] = {}
+        waiting, seen = [guard >> 1], {0}
+        while waiting and self._tests:
+            if (index := waiting.pop()) not in seen:
+                seen.add(index)
+                variable, low, high = self._nodes[index]
+                subject, test = self._tests.get(variable, (None, None))
+                if tests.setdefault(subject, test) != test:
+                    return True
+                waiting += (low >> 1, high >> 1)
+        return False
 
     @property
     def effort(self) -> int:

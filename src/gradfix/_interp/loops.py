@@ -51,6 +51,7 @@ class _Source:
     item: Callable[[Trip], Option]
     size: Value  # the real number of trips, perhaps unknown
     available: int | None = None  # set where each of these items is distinct and must be seen
+    is_summary: bool = False  # one trip stands for all, as over a network's parameters
 
 
 def iterate(m: Machine, iterable: Value, node: Node, body: Body) -> int:
@@ -99,14 +100,16 @@ def _source(m: Machine, iterable: Value, node: Node) -> _Source:
         iterable = Seq("list", keys, is_exact=iterable.is_exact)
     if isinstance(iterable, Seq):
         entries = live_entries(m, iterable)
-        if is_spread(iterable) and not m.watched.isdisjoint(syntax.called_names(node)):
+        is_summary = is_spread(iterable)
+        if is_summary and not m.watched.isdisjoint(syntax.called_names(node)):
+            is_summary = False
             entries *= 2  # each stands for many, and what is watched must be seen to repeat
         if len(entries) > budgets.UNROLLED_TRIPS:
             rest = [value for _, value in entries[budgets.UNROLLED_TRIPS - 1 :]]
             entries = [*entries[: budgets.UNROLLED_TRIPS - 1], (TRUE, pick(m, node, rest))]
         is_exact = iterable.is_exact and len(entries) < budgets.UNROLLED_TRIPS
         size = Const(len(entries)) if is_exact else length(m, iterable, node)
-        return _Source(lambda trip: entries[trip.number], size, len(entries))
+        return _Source(lambda trip: entries[trip.number], size, len(entries), is_summary)
     if isinstance(iterable, Range):
         return _range_source(m, iterable, node)
     if isinstance(iterable, Zipped):
@@ -180,10 +183,11 @@ def _zipped_source(m: Machine, zipped: Zipped, node: Node) -> _Source:
             symbol, offset = linear(m, shortest.size)
             trip.loop.last_index = (symbol, offset - 1 + (first or 0))
             is_exact = first is not None and (trip.loop.is_exact or not trip.number)
+            is_exact &= not shortest.is_summary
             values.insert(0, Count((first or 0) + trip.number, is_exact, trip.loop, True, trip))
         return guard, Seq.of(*values)
 
-    return _Source(together, shortest.size, shortest.available)
+    return _Source(together, shortest.size, shortest.available, shortest.is_summary)
 
 
 def _run(m: Machine, source: _Source, node: Node, body: Body) -> int:
@@ -203,7 +207,7 @@ def _run(m: Machine, source: _Source, node: Node, body: Body) -> int:
     planned = min(planned, size)
     while len(loop.trips) < planned and m.live:
         number = len(loop.trips)
-        is_generic = number > 0 and not is_exact
+        is_generic = (number > 0 or source.is_summary) and not is_exact
         m.trip = trip = Trip(loop, number, number == planned - 1, lateness + is_generic, m.tick())
         loop.trips.append(trip)
         guard, value = source.item(trip)

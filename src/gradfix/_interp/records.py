@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     Operand = tuple[ast.expr, Value]
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Call:
     node: ast.expr | ast.stmt
     args: list[Value]
@@ -29,7 +29,7 @@ class Call:
         return Call(self.node, list(args))
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Frame:
     """One call of a function, or of an object that the library runs (`callee`)."""
 
@@ -57,7 +57,7 @@ class Frame:
         return self.start <= time <= self.end
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Execution:
     """One run of one statement. For a compound statement, reads and writes are its header's."""
 
@@ -89,7 +89,7 @@ class Execution:
         return self.start <= time <= self.end
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Binding:
     """A value given to a variable, field or key. It hides `previous` where its guard holds."""
 
@@ -103,7 +103,7 @@ class Binding:
     readers: list[tuple[ast.expr, Execution]] = field(default_factory=list)
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Loop:
     by: Execution
     node: ast.AST
@@ -118,7 +118,7 @@ class Loop:
     is_periodic: bool = False  # something watched in it happens every n-th trip
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Trip:
     loop: Loop
     number: int

@@ -22,7 +22,7 @@ class Value:
 Option = tuple[int, Value]  # a guard, and the value where it holds
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Const(Value):
     value: Any
     is_setting: bool = False  # written in the source for people to change
@@ -33,7 +33,7 @@ YES = Const(True)
 NO = Const(False)
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Count(Value):
     """A loop's index or counter. Unless exact, `witness` stands for some later value."""
 
@@ -45,7 +45,7 @@ class Count(Value):
     offset: int = 0  # from the index of `trip`
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Choice(Value):
     options: Sequence[Option]
 
@@ -103,7 +103,7 @@ class Term(Value):
         return f"<{self.kind.name} {self.name} line {self.node.lineno} at {self.time}>"
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Seq(Value):
     kind: Literal["list", "tuple"]
     entries: list[Option]
@@ -117,7 +117,7 @@ class Seq(Value):
         return cls("tuple", [(TRUE, value) for value in values])
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Table(Value):
     born: int
     cells: dict[Hashable, Binding] = field(default_factory=dict)
@@ -127,7 +127,7 @@ class Table(Value):
     is_exact: bool = True
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Scope:
     file: SourceFile
     parent: Scope | None
@@ -140,7 +140,7 @@ class Scope:
     is_comprehension: bool = False
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Function(Value):
     node: ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
     scope: Scope
@@ -155,7 +155,7 @@ class Function(Value):
         return "<lambda>" if isinstance(self.node, ast.Lambda) else self.node.name
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Bound(Value):
     """A method with its object, or a partial application."""
 
@@ -164,13 +164,13 @@ class Bound(Value):
     kwargs: Mapping[str, Value] = field(default_factory=dict)
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Native(Value):
     run: Callable[[Call], Value]
     name: str = ""
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Class(Value):
     name: str
     node: ast.ClassDef | None = None
@@ -180,7 +180,7 @@ class Class(Value):
     record_fields: Sequence[str] | None = None  # of a dataclass or named tuple
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Instance(Value):
     cls: Class
     shadow: Term  # stands for whatever the project's code does not define
@@ -188,32 +188,32 @@ class Instance(Value):
     contents: Seq | Table | None = None  # where the class extends a container
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Super(Value):
     after: Class
     receiver: Value
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Module(Value):
     location: object  # the project's handle on it
     scope: Scope | None = None
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Range(Value):
     start: Value
     stop: Value
     step: Value
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Zipped(Value):
     parts: Sequence[Value]
     count_from: Value | None = None  # set by `enumerate`
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Stream(Value):
     """A generator. It runs when it is consumed, handing over each value as it is made."""
 

@@ -76,7 +76,7 @@ def _crash(diagnosis: Diagnosis, backward: Backward, nodes: set[Node]) -> Report
 
 def _wasted(trace: Trace, backward: Backward) -> set[Node]:
     """Networks that get gradients from this backward which nothing will ever use."""
-    if backward.is_query or trace.gap or not trace.trained_by(backward):
+    if backward.is_query or trace.gap or trace.unseen_hook or not trace.trained_by(backward):
         return set()
     useful = trace.useful_to(backward, by_anyone=True)
     anyway = {weight for node in useful for _, weight in node.weights}

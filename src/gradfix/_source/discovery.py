@@ -13,7 +13,7 @@ from gradfix._source.gitignore import Ignores
 from gradfix._source.reading import describe
 from gradfix._source.roots import INSTALL_FOLDERS, project_root
 
-__all__ = ["Discovery", "discover", "project_root"]
+__all__ = ["Discovery", "discover", "project_root", "require"]
 
 _ENDINGS = (".py", ".ipynb")
 _SKIPPED_FOLDERS = INSTALL_FOLDERS | {
@@ -54,11 +54,7 @@ def discover(
     named: set[Path] = set()
     folders: set[Path] = set()
     for path in paths:
-        try:
-            is_folder = stat.S_ISDIR(path.stat().st_mode)
-        except OSError as error:
-            raise GradfixError(f"{path}: {describe(error)}") from error
-        (folders if is_folder else named).add(path.resolve())
+        (folders if stat.S_ISDIR(require(path).st_mode) else named).add(path.resolve())
 
     walk = _Walk(sorted(folders), excluded)
     files = named.union(*map(walk.files_under, walk.roots))
@@ -67,6 +63,13 @@ def discover(
         named=frozenset(named),
         problems=tuple(sorted(walk.problems.items())),
     )
+
+
+def require(path: Path) -> os.stat_result:
+    try:
+        return path.stat()
+    except OSError as error:
+        raise GradfixError(f"{path}: {describe(error)}") from error
 
 
 class _Walk:

@@ -11,6 +11,7 @@ from gradfix._autograd.trace import Trace, is_network_frame
 from gradfix._interp.values import Term, terms_in
 from gradfix._rewrite.edits import Detach
 from gradfix._rules.repairs import ports
+from gradfix._rules.repairs.kinds import is_listing
 from gradfix._rules.repairs.ports import Port, Way
 from gradfix._source.span import Span
 
@@ -165,7 +166,7 @@ class Cutter:
 
     def _is_cuttable(self, port: Port) -> bool:
         nesting = ports.nesting_of(self.trace, port.value)
-        if nesting is None:
+        if nesting is None or (not nesting and is_listing(port.node)):
             return False
         if self.within is not None:
             return self.within(port) and not self._holds_useful(port)

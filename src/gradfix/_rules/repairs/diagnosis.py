@@ -12,6 +12,7 @@ from gradfix._interp.records import Loop
 from gradfix._interp.values import Term
 from gradfix._rules.repairs import cuts
 from gradfix._rules.repairs import statements as st
+from gradfix._rules.repairs.autocast import saves_copies
 from gradfix._rules.repairs.reattaching import detaches_within
 from gradfix._source.span import Span
 
@@ -165,7 +166,9 @@ class Diagnosis:
 
     @cached_property
     def risk_from_settings(self) -> str | None:
-        trace = self.trace
+        trace, failure = self.trace, self.failure
+        if len(failure.steps) == len(failure.faults) and all(map(saves_copies, failure.nodes)):
+            return "it raises only where autocast is off; elsewhere, the fix changes the numbers"
         guards, raises = trace.guards, 0
         for fault in self.trace.faults:
             if fault.backward.term.node is self.backward.term.node:

@@ -9,10 +9,11 @@ from gradfix._autograd import modules, operations
 from gradfix._autograd.graph import Edge, Node
 from gradfix._autograd.trace import Trace, is_network_frame
 from gradfix._interp.records import Execution
-from gradfix._interp.values import Kind, Term, dotted_name
+from gradfix._interp.values import Kind, Term, dotted_name, terms_in
 from gradfix._rewrite.edits import Detach
 from gradfix._rules.repairs import ports
 from gradfix._rules.repairs import statements as st
+from gradfix._rules.repairs.kinds import is_listing, is_surely_tensor
 from gradfix._source.span import Span
 
 
@@ -40,6 +41,7 @@ def hoards(trace: Trace) -> Iterator[Hoard]:
             statement.node in seen
             or not any(trip.number for trip in trips)
             or len(call.operands) != 2
+            or is_listing(call.operands[1][0])
         ):
             continue
         is_training = any(trips[-1].spans(backward.term.time) for backward in trace.backwards)
@@ -84,8 +86,7 @@ def _total(trace: Trace, node: Node) -> Hoard | None:
 
 
 def _is_one_tensor(trace: Trace, port: ports.Port) -> bool:
-    nodes = list(trace.nodes_in(port.value))
-    is_tensor = bool(nodes) or (isinstance(port.value, Term) and trace.tensor(port.value).is_tensor)
+    is_tensor = all(is_surely_tensor(trace, term) for term in terms_in(port.value))
     return is_tensor and ports.nesting_of(trace, port.value) == ()
 
 
@@ -97,6 +98,7 @@ def _is_spent(trace: Trace, value: Term, statement: Execution, *, is_training: b
         not nodes
         or value.kind is Kind.ATTRIBUTE
         or ports.nesting_of(trace, value) != ()
+        or not is_surely_tensor(trace, value)
         or trace.gap
     ):
         return False

@@ -35,6 +35,9 @@ def may_act(hook: Function) -> bool:
         if is_helper or is_method or name == "register_hook" or name.rstrip("_") + "_" == name:
             return True
     records = list(_records(node))
+    # What a hook's factory was given has another name outside.
+    own.update(str(name) for name, cell in hook.scope.cells.items() if cell.target is None)
+    own.discard("self")
     if any(syntax.root_name(record) in own for record in records):
         return True
     return _is_used_elsewhere({syntax.last_name(record) for record in records}, hook)

@@ -8,11 +8,23 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import TYPE_CHECKING
 
+from gradfix._autograd import operations
 from gradfix._autograd.graph import Node
 from gradfix._autograd.trace import Trace, is_network_frame
 from gradfix._interp.records import Frame
-from gradfix._interp.values import Choice, Const, Kind, Seq, Table, Term, Value, terms_in
+from gradfix._interp.values import (
+    Choice,
+    Const,
+    Kind,
+    Seq,
+    Table,
+    Term,
+    Value,
+    dotted_name,
+    terms_in,
+)
 from gradfix._rewrite.edits import Container
+from gradfix._rules.repairs.kinds import is_no_tensor
 from gradfix._source.span import Span
 
 if TYPE_CHECKING:
@@ -138,8 +150,9 @@ def nesting_of(trace: Trace, value: Value) -> Nesting | None:
         if tensor.is_number or tensor.is_distribution or value.origin in trace.state.roles.networks:
             return None
         if tensor.is_sequence:
-            return None if "m" in (value.name or "")[:1] else ("tuple",)
-        return ()
+            name = operations.normalised(value.name or dotted_name(value.receiver))
+            return None if name in operations.NAMED_TUPLE_MAKERS else ("tuple",)
+        return None if is_no_tensor(trace, value) else ()
     inner: list[Value]
     if isinstance(value, Choice):
         outer: Nesting = ()

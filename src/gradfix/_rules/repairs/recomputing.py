@@ -12,7 +12,7 @@ from gradfix._interp.functions import receiver_of
 from gradfix._interp.records import Binding, Execution, Frame, Loop
 from gradfix._interp.values import Seq, Table, Term
 from gradfix._rewrite.edits import Carried, Edit, InlineEdit, Relocate, Replace
-from gradfix._rules.repairs import cuts, noise, readers, reattaching
+from gradfix._rules.repairs import autocast, cuts, noise, readers, reattaching
 from gradfix._rules.repairs import statements as st
 from gradfix._rules.repairs.diagnosis import Diagnosis
 from gradfix._source.span import Span
@@ -206,6 +206,9 @@ class Recomputer:
     def _can_repeat(self, statement: Execution, chosen: list[Execution], anchor: Execution) -> bool:
         trace = self.trace
         if not isinstance(statement.node, _CARRIABLE) or statement.spans(anchor.start):
+            return False
+        casts = any(map(autocast.is_sure_to_cast, autocast.blocks_around(statement)))
+        if casts and not any(autocast.blocks_around(anchor)):
             return False
         jumps = (ast.Return, ast.Break, ast.Continue)
         if any(isinstance(inner, jumps) for inner in syntax.statements_in([statement.node])):

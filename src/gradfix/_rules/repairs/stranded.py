@@ -10,6 +10,7 @@ from gradfix._autograd import operations
 from gradfix._autograd.graph import Backward, Weight
 from gradfix._autograd.operations import Effect
 from gradfix._autograd.trace import Trace
+from gradfix._interp import syntax
 from gradfix._interp.records import Execution
 from gradfix._interp.values import Kind, Term, dotted_name, terms_in
 from gradfix._rewrite.edits import Carried, Edit, Relocate, Remove
@@ -144,6 +145,11 @@ class _Search:
     def _is_deliberate(self, cut: Term) -> bool:
         trace, value = self.trace, reattaching.cut_value(cut)
         around = {e.node for caller in self.backward.term.by.stack() for e in caller.nesting()}
+        if not cut.mode and trace.is_plausible(cut.guard, self.backward.guard ^ 1):
+            return True  # code that also evaluates, and then skips its backward pass
+        tests = (syntax.mentioned_names(node.test) for node in around if isinstance(node, ast.If))
+        if any(names & {"requires_grad", "grad_fn"} for names in tests):
+            return True
         conditions = [
             e for e in cut.by.nesting() if isinstance(e.node, ast.If) and e.node not in around
         ]
