@@ -165,3 +165,9 @@ def test_neither_torch_nor_the_checked_code_is_imported(script):
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert (done.stdout, done.stderr) == ("[]\n", "")
     assert not Path("ran").exists()
+
+
+def test_lines_that_differ_only_in_a_comment_get_different_ids():
+    calls = "net.forward(x)  # first\nnet.forward(x)  # second\n"
+    result = gradfix.check_source("import torch\nnet = torch.nn.Linear(2, 2)\n" + calls)
+    assert len({finding.id for finding in result.findings}) == 2

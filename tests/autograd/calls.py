@@ -95,6 +95,18 @@ _SPELLED = {
     **_OTHERS,
 }
 CALLS = {normalised(name): call for name, call in _SPELLED.items()}
+# Of these, gradfix knows only that they give several tensors.
+TUPLE_CALLS = {
+    **{n: f"x.{n}(0)" for n in ("median", "mode", "cummax", "cummin")},
+    **{n: f"torch.linalg.{n}(x)" for n in ("eig", "eigh", "svd", "qr", "slogdet")},
+    "kthvalue": "x.kthvalue(1)",
+    "aminmax": "x.aminmax()",
+    "lstsq": "torch.linalg.lstsq(x, x)",
+    "stdmean": "torch.std_mean(x)",
+    "varmean": "torch.var_mean(x)",
+    "meshgrid": "torch.meshgrid(x[0], x[1], indexing='ij')",
+    "broadcasttensors": "torch.broadcast_tensors(x, x[0])",
+}
 
 
 def call(name):

@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from autograd.calls import CALLS, call
+from autograd.calls import CALLS, TUPLE_CALLS, call
 from torch import nn
 
 from gradfix._autograd import operations
@@ -98,7 +98,9 @@ def test_whether_the_result_is_a_tensor(name):
 
 @pytest.mark.parametrize("name", sorted(operations.SEQUENCE_MAKERS))
 def test_sequence_makers_give_tuples(name):
-    assert isinstance(eval(CALLS[name], {"x": torch.rand(4, 4)}), tuple)
+    result = eval((CALLS | TUPLE_CALLS)[name], {"x": torch.rand(4, 4), "torch": torch})
+    assert isinstance(result, tuple)
+    assert hasattr(result, "n_fields") == (name in operations.NAMED_TUPLE_MAKERS)
 
 
 @pytest.mark.parametrize("name", sorted(operations.TENSOR_FACTS))

@@ -192,6 +192,6 @@ class Gradients:
         for step in reversed(self.steps):
             if step.term.time < since:
                 break
-            if step.optimizer is None and any(weight in step.weights for _, weight in weights):
-                return step
+            if any(weight in step.weights for _, weight in weights):
+                return None if step.optimizer else step
         return None

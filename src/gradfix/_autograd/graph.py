@@ -151,6 +151,11 @@ class Fault:
     guard: int
 
     @property
+    def is_overwrite(self) -> bool:
+        """Whether the cause is an in-place operation that is no update of weights."""
+        return isinstance(self.cause, Write) and self.cause.step is None
+
+    @property
     def damage(self) -> Damage:
         return Damage.FREED if isinstance(self.cause, Backward) else Damage.STALE
 

@@ -58,6 +58,9 @@ class Torch:
     def is_state(self, attribute: str) -> bool:
         return attribute in spellings.STATE_ATTRIBUTES
 
+    def keeps_choices(self, method: str) -> bool:
+        return method == "detach"  # so that a fix leaves the rest of the run as it was
+
     def call(self, m: Machine, callee: Term, call: Call) -> Value | None:
         if callee.kind is Kind.IMPORT:
             if _only_computes(callee.name) and not isinstance(call.argument(0), Instance):

@@ -109,7 +109,11 @@ class Trace:
         seen: set[object] = set()
         for failure in by_backward.values():
             site = site_of(failure.backward.term)
-            broken = {(site, node.term.node, node.term.by.node) for node in failure.nodes}
+            broken = {
+                (site, node.term.node, node.term.by.node, fault.is_overwrite)
+                for fault in failure.faults
+                for node in fault.nodes
+            }
             if not broken <= seen:
                 found.append(failure)
             seen |= broken

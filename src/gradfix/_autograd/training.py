@@ -7,7 +7,7 @@ from gradfix._autograd.graph import Backward, Edge, Node, Optimizer, Tensor, Wei
 from gradfix._autograd.state import State
 from gradfix._autograd.tensors import Input
 from gradfix._interp.guards import FALSE, TRUE
-from gradfix._interp.values import Const, Kind, Seq, Term
+from gradfix._interp.values import NONE, Const, Kind, Seq, Term, Value, options_of
 
 _AUTOGRAD = ("torch.autograd.backward", "torch.autograd.grad")
 _CLIPPING = spellings.words("clip_grad_norm clip_grad_norm_ clip_grad_value_ clip_gradients")
@@ -58,9 +58,19 @@ def replay(state: State, term: Term, name: str) -> Tensor | None:
             held = [(g, weight) for weight, g in optimizer.weights.items()]
             state.gradients.clear(term, guard, held, to_none=to_none)
         if not own:
-            cleared = tensors.network_weights(term.receiver) or _anything(state, term)
+            cleared = _cleared_with(state, term.receiver) or _anything(state, term)
             state.gradients.clear(term, term.guard, cleared, to_none=to_none)
     return None
+
+
+def _cleared_with(state: State, network: Value | None) -> Weights:
+    """Clearing a part of an unseen network is expected to clear what matters of the whole."""
+    guards = state.guards
+    return [
+        (guards.both(guard, held ^ (held == guards.doubt)), weight)
+        for guard, option in options_of(network or NONE)
+        for held, weight in state.tensors.network_weights(option)
+    ]
 
 
 def _anything(state: State, term: Term) -> Weights:

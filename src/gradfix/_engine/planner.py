@@ -209,7 +209,8 @@ class Planner:
         told: set[Hashable] = set()
         for verdict in sorted(verdicts, key=lambda verdict: verdict.candidate is None):
             proposal = verdict.proposal
-            causes = {part for fault in proposal.may_mend for part in fault}
+            kind = proposal.report.has_own_cause
+            causes = {(kind, part) for fault in proposal.may_mend for part in fault}
             is_told = not told.isdisjoint(causes)
             if not is_told and (verdict.candidate or proposal.report.advice):
                 told |= causes

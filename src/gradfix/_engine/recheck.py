@@ -48,7 +48,9 @@ def _promise(occurrence: Occurrence, attempts: Sequence[Attempt]) -> Promise:
         for proposal, candidate in attempts
         if occurrence[0] in proposal.territory or not proposal.territory or candidate.risk
     ]
-    elsewhere = Promise.SAME_STEPS if _moves_code(attempts) else Promise.SAME_GRADIENTS
+    is_mended = any(occurrence[0] == proposal.failing for proposal, _ in attempts)
+    may_shift = _moves_code(attempts) and not is_mended
+    elsewhere = Promise.SAME_STEPS if may_shift else Promise.SAME_GRADIENTS
     return max([elsewhere, *promises], key=_ORDER.index)
 
 

@@ -103,7 +103,7 @@ def call_method(m: Machine, receiver: Value, name: str, call: Call) -> Value:
             isinstance(option, Term) and option.kind is not Kind.IMPORT
             for _, option in receiver.options
         )
-        if not is_opaque or not receiver.options:
+        if not is_opaque or not receiver.options or m.library.keeps_choices(name):
             return m.each(receiver, lambda option: call_method(m, option, name, call))
         return _call_unknown_method(m, receiver, name, call)
     result = None

@@ -22,6 +22,9 @@ class Library(Protocol):
     def exports(self, module: str, name: str) -> bool:
         """Whether `from module import *` binds this name."""
 
+    def keeps_choices(self, method: str) -> bool:
+        """Whether this method is to be logged for each value that its receiver may have."""
+
     def is_state(self, attribute: str) -> bool:
         """Whether the library, not the program, decides what this attribute reads as."""
 

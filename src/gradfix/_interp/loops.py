@@ -198,6 +198,7 @@ def _run(m: Machine, source: _Source, node: Node, body: Body) -> int:
     may_be_empty = source.size is not NONE and not is_sized and source.available is None
     loop = Loop(m.execution, node, m.trip, may_be_empty, is_exact)
     loop.items_seen = source.available or loop.items_seen
+    loop.is_listed = source.available is not None
     before, outer_exits, lateness = m.live, m.exits, m.lateness
     runs = TRUE
     if may_be_empty and m.is_watching and isinstance(node, ast.stmt):

@@ -67,4 +67,5 @@ def _report(diagnosis: Diagnosis, faults: list[Fault]) -> Report:
         advice="Make a new tensor here instead, or make the change after the backward pass.",
         failure=diagnosis.failure,
         mends=nodes,
+        has_own_cause=True,
     )

@@ -57,6 +57,8 @@ def _crash(diagnosis: Diagnosis, backward: Backward, nodes: set[Node]) -> Report
     risk = None
     if _ends_a_term(trace, backward, links):
         risk = "a whole term of the loss then trains nothing, which may not be what was meant"
+    elif _trains_jointly(trace, backward, nodes):
+        risk = "a later step applies these gradients too, which may be meant"
     candidates = _candidates(trace, backward, links, Promise.SAME_PATHS, risk)
     name = stories.maker_of(trace, nodes, backward.term)[1]
     return Report(
@@ -72,6 +74,18 @@ def _crash(diagnosis: Diagnosis, backward: Backward, nodes: set[Node]) -> Report
         backwards=[backward],
         flow=stories.flow_of(trace, backward, nodes, is_cut=True),
     )
+
+
+def _trains_jointly(trace: Trace, backward: Backward, nodes: set[Node]) -> bool:
+    """Whether a step takes these gradients along with those of a loss that is no rival."""
+    weights = {weight for node in nodes for _, weight in node.weights}
+    steps = {
+        flow.step
+        for flow in backward.flows
+        if flow.weight in weights and flow.step.optimizer and trace.is_plausible(flow.guard)
+    }
+    allies = [other for step in steps for other in trace.backwards_for(step)]
+    return bool(allies) and not any(trace.are_opposed(backward, other) for other in allies)
 
 
 def _wasted(trace: Trace, backward: Backward) -> set[Node]:

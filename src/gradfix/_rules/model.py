@@ -63,6 +63,7 @@ class Report:
     mends: set[Node] | None = None  # the broken nodes of `failure` that the fix answers for
     backwards: Sequence[Backward] = ()  # others that it concerns
     flow: Flow | None = None
+    has_own_cause: bool = False  # it is told beside other reports on the same failure
 
 
 @dataclass(frozen=True)

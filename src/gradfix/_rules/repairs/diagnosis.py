@@ -6,7 +6,8 @@ from collections.abc import Set
 from dataclasses import dataclass
 from functools import cached_property
 
-from gradfix._autograd.graph import Backward, Node, Write
+from gradfix._autograd import modules, roles
+from gradfix._autograd.graph import Backward, Node
 from gradfix._autograd.trace import Failure, Trace, site_of, span_of
 from gradfix._interp.records import Loop
 from gradfix._interp.values import Term
@@ -30,10 +31,7 @@ class Diagnosis:
     def overwritten(self) -> set[Node]:
         """Nodes spoiled by an in-place operation that is no update of weights."""
         return {
-            node
-            for fault in self.failure.faults
-            if isinstance(fault.cause, Write) and fault.cause.step is None
-            for node in fault.nodes
+            node for fault in self.failure.faults if fault.is_overwrite for node in fault.nodes
         } - self._otherwise_broken
 
     @cached_property
@@ -43,9 +41,7 @@ class Diagnosis:
             node
             for fault in self.failure.faults
             for node in fault.nodes
-            if isinstance(fault.cause, Backward)
-            or fault.cause.step is not None
-            or node not in useful
+            if not fault.is_overwrite or node not in useful
         }
 
     @cached_property
@@ -124,6 +120,22 @@ class Diagnosis:
                 return around.loop
         return None
 
+    @property
+    def is_guessed(self) -> bool:
+        """Whether state is carried only into a network made out of sight, which may cut it."""
+        trip = self.backward.term.trip
+        if self.carried_by is None or trip is None:
+            return False
+        start = next(around.start for around in trip.stack() if around.loop is self.carried_by)
+        entered = [
+            node
+            for node in self.backward.reach
+            if any(edge.node.term.time < start <= node.term.time for edge in node.parents)
+        ]
+        networks = [weight.term for node in entered for _, weight in node.layers]
+        is_known = any(modules.layer_name(term) or roles.is_unseen(term) for term in networks)
+        return bool(entered) and not is_known and all(node.layers for node in entered)
+
     @cached_property
     def is_loss_early(self) -> bool:
         """Whether the whole loss was built before the step that spoils it."""
@@ -195,4 +207,5 @@ def diagnoses(trace: Trace) -> list[Diagnosis]:
 
 
 def _diagnosed(trace: Trace) -> list[Diagnosis]:
-    return [Diagnosis(trace, failure) for failure in trace.failures]
+    every = (Diagnosis(trace, failure) for failure in trace.failures)
+    return [diagnosis for diagnosis in every if not diagnosis.is_guessed]

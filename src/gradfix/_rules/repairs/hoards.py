@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from gradfix._autograd import modules, operations
 from gradfix._autograd.graph import Edge, Node
 from gradfix._autograd.trace import Trace, is_network_frame
+from gradfix._interp import syntax
 from gradfix._interp.records import Execution
 from gradfix._interp.values import Kind, Term, dotted_name, terms_in
 from gradfix._rewrite.edits import Detach
@@ -29,7 +31,8 @@ def hoards(trace: Trace) -> Iterator[Hoard]:
         statement = node.term.by
         key = tuple(execution.node for execution in statement.stack())
         is_sum = node.term.name == "add" and node not in trace.reached and key not in seen
-        if is_sum and _continues_itself(node) and (hoard := _total(trace, node)):
+        grows = is_sum and _continues_itself(node) and not _is_within_one_update(trace, node)
+        if grows and (hoard := _total(trace, node)):
             seen.add(key)
             yield hoard
     for items, call, statement in trace.machine.appended:
@@ -44,12 +47,40 @@ def hoards(trace: Trace) -> Iterator[Hoard]:
             or is_listing(call.operands[1][0])
         ):
             continue
+        is_unused = trace.reached.isdisjoint(trace.nodes_in(value))
+        if is_unused and _is_forgotten(call.operands[0][0], statement):
+            continue
         is_training = any(trips[-1].spans(backward.term.time) for backward in trace.backwards)
         if isinstance(value, Term) and _is_spent(trace, value, statement, is_training=is_training):
             seen.add(statement.node)
             expression, file = call.operands[1][0], statement.frame.file
             edit = Detach(Span.of(file.path, expression))
             yield Hoard(st.span_at(statement), file.text_of(expression), (edit,))
+
+
+def _is_forgotten(items: ast.expr, statement: Execution) -> bool:
+    """A local list that nothing reads is no log: more likely it is missing from the loss."""
+    frame = statement.frame
+    if frame.function is None or not isinstance(items, ast.Name):
+        return False
+    binding = frame.scope.cells.get(items.id)
+    reads = [
+        node
+        for node in syntax.walk(frame.function.node)
+        if isinstance(node, ast.Name) and node.id == items.id and isinstance(node.ctx, ast.Load)
+    ]
+    return binding is not None and binding.target is not None and len(reads) == 1
+
+
+def _is_within_one_update(trace: Trace, node: Node) -> bool:
+    """As a sum over the terms of a loss, each with a backward of its own: it cannot grow far."""
+    trip = node.term.trip
+    return (
+        trip is not None
+        and trip.loop.is_listed
+        and any(trip.spans(backward.term.time) for backward in trace.backwards)
+        and not any(trip.loop.by.spans(step.term.time) for step in trace.steps)
+    )
 
 
 def _own_inputs(node: Node) -> Iterator[tuple[Node, Edge]]:

@@ -177,6 +177,8 @@ class Recomputer:
     def _plan(
         self, chosen: list[Execution], users: list[Execution], anchor: Execution
     ) -> Recomputation | None:
+        if not all(self._can_leave_blocks(statement, chosen, anchor) for statement in chosen):
+            return None
         chosen = list({execution.node: execution for execution in chosen}.values())
         if len(chosen) > _MOST_STATEMENTS or not all(
             self._can_repeat(e, chosen, anchor) for e in chosen
@@ -203,6 +205,33 @@ class Recomputer:
         edits = (Relocate(st.span_at(anchor), "before", carried), *outside)
         return Recomputation(edits, what, is_move=len(moved) == len(chosen))
 
+    def _can_leave_blocks(
+        self, statement: Execution, chosen: list[Execution], anchor: Execution
+    ) -> bool:
+        """Out of its loop or branch, a statement runs once and always. That is right only if
+        its last run alone counts, and the block holds an update and so cannot go along."""
+        shared = {execution.node for execution in anchor.nesting()}
+        for block in list(statement.nesting())[1:]:
+            if block.node in shared or not isinstance(block.node, (ast.If, ast.For, ast.While)):
+                continue
+            runs = [other for other in chosen if block.spans(other.start)]
+            is_one_way = len({other.trip for other in runs}) == 1
+            is_one_way &= len({id(st.block_of(other)) for other in runs}) == 1
+            builds_on_older = any(
+                st.label_of(binding) in map(st.label_of, statement.writes)
+                for _, binding in statement.reads
+                if binding.time < block.start
+            )
+            if not is_one_way or builds_on_older or not self._trains(block):
+                return False
+        return True
+
+    def _trains(self, statement: Execution) -> bool:
+        trace = self.trace
+        events = [backward.term for backward in trace.backwards if not backward.is_query]
+        events += [*(step.term for step in trace.steps), *(clear.term for clear in trace.clears)]
+        return any(statement.spans(term.time) for term in events)
+
     def _can_repeat(self, statement: Execution, chosen: list[Execution], anchor: Execution) -> bool:
         trace = self.trace
         if not isinstance(statement.node, _CARRIABLE) or statement.spans(anchor.start):
@@ -213,11 +242,7 @@ class Recomputer:
         jumps = (ast.Return, ast.Break, ast.Continue)
         if any(isinstance(inner, jumps) for inner in syntax.statements_in([statement.node])):
             return False
-        events = [backward.term for backward in trace.backwards if not backward.is_query]
-        events += [*(step.term for step in trace.steps), *(clear.term for clear in trace.clears)]
-        if any(statement.spans(term.time) for term in events):
-            return False
-        return not any(
+        return not self._trains(statement) and not any(
             statement.spans(time) and not any(other.spans(born) for other in chosen)
             for time, born in trace.machine.side_effects
         )
