@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from gradfix._autograd import modules, operations, roles, training
+from gradfix._autograd.gradients import upstream
 from gradfix._autograd.graph import Tensor, Weights, Write
 from gradfix._autograd.operations import Effect
 from gradfix._autograd.state import State
@@ -119,11 +120,14 @@ def set_attribute(state: State, term: Term) -> None:
 
 
 def _is_implant(state: State, term: Term, given: list[Input]) -> bool:
-    """Whether a module or a computed weight is put in a network whose insides are not seen."""
-    value = term.args[0]
-    is_module = modules.is_module(value) or any(t in state.roles.networks for _, t, _ in given)
-    is_weight = term.name.startswith(("weight", "bias"))
-    return is_module or (is_weight and bool(state.tensors.edges(given)))
+    """Whether a module, or a weight that others train, is put in a network that is not seen."""
+    if modules.is_module(term.args[0]) or any(t in state.roles.networks for _, t, _ in given):
+        return True
+    if not term.name.startswith(("weight", "bias")):
+        return False
+    own = {o for _, weight in state.tensors.network_weights(term.receiver) for o in weight.owners}
+    behind = upstream(state.guards, (edge[:2] for edge in state.tensors.edges(given)))
+    return any(not own.issuperset(w.owners) for node in behind for _, w in node.weights)
 
 
 def _tie(state: State, term: Term, shared: Weights) -> None:
