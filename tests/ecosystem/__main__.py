@@ -6,10 +6,13 @@ restored. Differences from a baseline are listed, and do not change the status.
 
 import argparse
 import json
+import os
 import shlex
 import sys
 import tempfile
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 from .build import Build
@@ -55,7 +58,8 @@ def _examine(build: Build, projects: dict[str, Path], mutants: list[Mutant]) -> 
         own = [mutant for mutant in mutants if mutant.project == name]
         print(f"{name}, with {len(own)} mutants", file=sys.stderr)
         report["projects"][name] = survey(build, project)
-        report["mutants"] += [try_mutant(build, project, mutant) for mutant in own]
+        with ThreadPoolExecutor(os.cpu_count()) as pool:
+            report["mutants"] += pool.map(partial(try_mutant, build, project), own)
     return report
 
 

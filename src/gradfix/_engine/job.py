@@ -39,7 +39,7 @@ class Job:
     choices: Choices
     checked: frozenset[Path]
     seeds: list[Path]  # the files to look for backward and `.forward` calls in
-    is_hurried: bool
+    hurried: frozenset[Path]  # where a glance may do
     _suppressions: dict[Path, Suppressions] = field(default_factory=dict)
     _failures: dict[Path, str] = field(default_factory=dict)
 
@@ -79,7 +79,7 @@ class Job:
 
     def _repair(self) -> Result:
         points = EntryPoints(self.project, self.graph, self.seeds)
-        analyses = survey(self._draft, points, self._fail, is_hurried=self.is_hurried)
+        analyses = survey(self._draft, points, self.hurried, self._fail)
         policy = Policy(self._is_editable, self._is_wanted, points.may_be_differentiated)
         planner = Planner(self._draft, analyses, points.watched, policy)
         verdicts = [verdict for verdict in planner.settle() if self._is_shown(verdict)]

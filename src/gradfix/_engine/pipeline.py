@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -125,16 +125,22 @@ def _jobs(project: Project, found: Discovery, choices: Choices) -> Iterator[Job]
     waiting = dict.fromkeys(
         path
         for path in project.paths
-        if path in relevant and may_hold_seed(project.data(path), is_json=is_notebook(path))
+        if path in relevant
+        if may_hold_seed(project.data(path), is_json=is_notebook(path), is_checked=path in checked)
     )
-    scripts = (path for path in found.files if not is_notebook(path))
-    is_hurried = sum(len(project.data(path)) for path in scripts) > _BYTES_READ_THOROUGHLY
+    hurried = frozenset(waiting if _is_very_large(project, project.paths) else ())
+    hurried -= frozenset() if _is_very_large(project, checked) else checked
     while waiting:
         component = graph.component(next(iter(waiting)))
         seeds = sorted(component & waiting.keys())
         for path in seeds:
             del waiting[path]
-        yield Job(project, graph, choices, checked, seeds, is_hurried)
+        yield Job(project, graph, choices, checked, seeds, hurried)
+
+
+def _is_very_large(project: Project, paths: Iterable[Path]) -> bool:
+    scripts = (path for path in paths if not is_notebook(path))
+    return sum(len(project.data(path)) for path in scripts) > _BYTES_READ_THOROUGHLY
 
 
 @contextmanager

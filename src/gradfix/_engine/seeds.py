@@ -29,15 +29,17 @@ class Interest(NamedTuple):
     calls_forward: bool
 
 
-def may_hold_seed(data: bytes, *, is_json: bool) -> bool:
-    if b"gradfix:" in data:  # a faulty suppression comment is reported wherever it stands
+def may_hold_seed(data: bytes, *, is_json: bool, is_checked: bool) -> bool:
+    """A file that is not being checked matters only if it may train with one that is."""
+    if is_checked and b"gradfix:" in data:  # a faulty suppression is reported wherever it stands
         return True
-    return _mentions_seed(data) and (is_json or _mentions_seed(_without_prose(data)))
+    words = [word for word in _IN_BYTES if is_checked or word != b"forward"]
+    return _mentions(data, words) and (is_json or _mentions(_without_prose(data), words))
 
 
-def _mentions_seed(data: bytes) -> bool:
-    for word, pattern in _IN_BYTES.items():
-        position = data.find(word)
+def _mentions(data: bytes, words: list[bytes]) -> bool:
+    for word in words:
+        pattern, position = _IN_BYTES[word], data.find(word)
         while position >= 0:
             start, end = data.rfind(b"\n", 0, position) + 1, data.find(b"\n", position)
             if pattern.search(data[start : end if end >= 0 else None]):

@@ -21,7 +21,7 @@ OnFailure = Callable[[Path, Exception], None]
 
 
 def survey(
-    draft: Draft, points: EntryPoints, on_failure: OnFailure, *, is_hurried: bool
+    draft: Draft, points: EntryPoints, hurried: frozenset[Path], on_failure: OnFailure
 ) -> dict[Entry, Analysis]:
     def run(entry: Entry) -> Analysis | None:
         try:
@@ -31,8 +31,8 @@ def survey(
             return None
 
     quiet: dict[Unit, tuple[Entry, Analysis]] = {}
-    for unit in points.seeds if is_hurried else ():
-        if not points.is_near_training(unit):
+    for unit in points.seeds:
+        if unit.file.path in hurried and not points.is_near_training(unit):
             entry = replace(points.entry(unit), is_glance=True)
             if (analysis := run(entry)) is not None and not analysis.proposals:
                 quiet[unit] = entry, analysis

@@ -18,6 +18,7 @@ RECURSION = 2
 GUARD_STEPS_PER_STEP = 8  # what work on guards counts as, against the budget of a side call
 CHOICES = 16
 NUMBERS_TOLD_APART = 3
+CONSTANTS_TOLD_APART = 64
 UNROLLED_TRIPS = 24
 
 

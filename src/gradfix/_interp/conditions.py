@@ -7,7 +7,7 @@ import operator
 from collections.abc import Callable, Hashable
 from typing import Any
 
-from gradfix._interp import syntax
+from gradfix._interp import budgets, syntax
 from gradfix._interp.guards import FALSE, TRUE
 from gradfix._interp.machine import Machine
 from gradfix._interp.values import (
@@ -184,10 +184,12 @@ def _exclusive(m: Machine, subject: Hashable, constant: Hashable) -> int:
     """A guard for `subject == constant` that excludes those of all other constants."""
     identity = ("is", subject, ("constant", constant))
     if identity not in m.conditions:
-        taken = m.exclusions.get(subject, FALSE)
+        count, taken = m.exclusions.get(subject, (0, FALSE))
+        if count >= budgets.CONSTANTS_TOLD_APART:  # each costs as much as all before it
+            taken = FALSE
         guard = m.guards.without(unknown_condition(m, *identity), taken)
         m.conditions[identity] = guard
-        m.exclusions[subject] = m.guards.either(taken, guard)
+        m.exclusions[subject] = count + 1, m.guards.either(taken, guard)
     return m.conditions[identity]
 
 

@@ -91,7 +91,7 @@ class Machine(ABC):
         self.modules: dict[object, Module] = {}
         self.term_cells: dict[Term, Cells] = {}
         self.conditions: dict[Hashable, int] = {}
-        self.exclusions: dict[Hashable, int] = {}
+        self.exclusions: dict[Hashable, tuple[int, int]] = {}
         self._origins: dict[Hashable, Term] = {}
 
     @abstractmethod
