@@ -69,7 +69,8 @@ def steps_optimizer(data: bytes) -> bool:
 
 def backward_names(text: str) -> frozenset[str]:
     """The names under which this file may call for a backward pass."""
-    return spellings.BACKWARD_CALLS.union(_ALIAS.findall(text))
+    has_alias = "backward as " in text or "grad as " in text
+    return spellings.BACKWARD_CALLS.union(_ALIAS.findall(text) if has_alias else ())
 
 
 def pattern_for(names: frozenset[str]) -> re.Pattern[str]:

@@ -198,6 +198,8 @@ def _run(m: Machine, source: _Source, node: Node, body: Body) -> int:
     may_be_empty = source.size is not NONE and not is_sized and source.available is None
     loop = Loop(m.execution, node, m.trip, may_be_empty, is_exact)
     loop.items_seen = source.available or loop.items_seen
+    if m.trip is not None:
+        m.trip.loop.latest_inner = loop
     loop.is_listed = source.available is not None
     before, outer_exits, lateness = m.live, m.exits, m.lateness
     runs = TRUE

@@ -113,6 +113,7 @@ class Loop:
     last_index: tuple[object, int] | None = None  # as a symbol and an offset
     trips: list[Trip] = field(default_factory=list)
     items_seen: int = 2  # of a list that it indexes, this many entries are sure to get a trip
+    latest_inner: Loop | None = None
     is_listed: bool = False  # it runs over items that are told apart, unlike a data loader's
     asks_for_last: bool = False  # its body tests for the last trip
     is_busy: bool = False  # a milestone lies in it, and in no loop within

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 
+from gradfix._interp.epochs import only_repeats
 from gradfix._interp.machine import Machine
 from gradfix._interp.records import Loop, Trip
 from gradfix._interp.values import terms_in
@@ -17,6 +18,8 @@ def planned_trips(m: Machine, loop: Loop) -> int:
     if first.lateness >= 2 or m.is_overdue:
         return 1
     if not loop.is_busy:
+        if only_repeats(m, loop):
+            return 1
         # A list of batches must be long enough for the loop that trains on it.
         is_light = first.end - first.start < _STEPS_OF_A_LIGHT_TRIP
         is_listing = m.is_watching or isinstance(loop.node, ast.expr)

@@ -232,7 +232,9 @@ class _Writer:
                     raise source.conflict(source.start(node))
                 value = _at_least(Level.LAMBDA, [self._given(edit.code, source.start(node))], 0)
                 added[edit.name] = f"{edit.name}={joined(value)}"
-        if dropped or added:
+        if not added and (patch := _drop_only_argument(source, node, dropped)):
+            yield patch
+        elif dropped or added:
             from gradfix._rewrite.arguments import ArgumentList
 
             yield from ArgumentList(source, node).edited(dropped, list(added.values()))
@@ -268,6 +270,14 @@ def _drop_forward(source: Source, call: ast.Call) -> Patch:
     dot = source.next_token(source.end(method.value), skipping=")")
     start, end = source.previous_token(dot) + 1, source.end(method)
     return Patch(dot if source.comments(start, dot) else start, end)
+
+
+def _drop_only_argument(source: Source, call: ast.Call, dropped: set[ast.expr]) -> Patch | None:
+    """The usual `backward(retain_graph=True)`, for which importing libcst would not pay."""
+    values = {keyword.value for keyword in call.keywords}
+    if call.args or len(values) != 1 or values != dropped or call.lineno != call.end_lineno:
+        return None
+    return Patch(source.next_token(source.end(call.func), skipping=")") + 1, source.end(call) - 1)
 
 
 def has_effects(node: ast.expr) -> bool:
