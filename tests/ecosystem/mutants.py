@@ -1,6 +1,6 @@
 """Breaks training code in one place at a time. gradfix has no say in where.
 
-A training file is a `.py` file that holds `.backward(`.
+A training file is a `.py` file that calls `.backward(...)` and `.step(...)`, and is no unit test.
 
 remove-detach  Remove a needed `.detach()`: see `needed_detaches`.
 add-retain     Add `retain_graph=True` to a statement `x.backward()`, where `x` is not `self` or
@@ -93,13 +93,18 @@ def _has_step(owner: ast.ClassDef) -> bool:
     return any(method(node) == "step" for node in ast.walk(owner))
 
 
+def _is_training(path: Path, source: bytes) -> bool:
+    is_test = not {"test", "tests", "testing"}.isdisjoint(path.parts)
+    return not is_test and {"backward", "step"} <= set(map(method, ast.walk(parse(source))))
+
+
 def all_mutants(project: Path) -> Iterator[Mutant]:
     for path in project.rglob("*.py"):
         if not path.is_file() or b".backward(" not in (source := path.read_bytes()):
             continue
         try:
             source.decode()  # the parser's columns count bytes of UTF-8
-            found = edits(source)
+            found = edits(source) if _is_training(path.relative_to(project), source) else []
         except (SyntaxError, ValueError, RecursionError):
             continue
         yield from (Mutant(project.name, path.relative_to(project).as_posix(), e) for e in found)

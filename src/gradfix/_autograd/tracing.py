@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 from gradfix._autograd.library import Torch
 from gradfix._autograd.replay import replay
 from gradfix._autograd.reruns import needs_full_walk
@@ -9,7 +11,7 @@ from gradfix._autograd.roles import Roles, is_unseen
 from gradfix._autograd.state import Assumption
 from gradfix._autograd.trace import Trace
 from gradfix._interp import budgets
-from gradfix._interp.budgets import BudgetError, FruitlessError
+from gradfix._interp.budgets import BudgetError, EntangledError, FruitlessError
 from gradfix._interp.entries import Entry, run_entry
 from gradfix._interp.interpreter import Interpreter
 from gradfix._interp.values import Kind, Term, terms_in
@@ -18,29 +20,43 @@ from gradfix._source.project import Project, SourceFile
 _GENERATED = ("fake", "gen", "synth")
 
 
+class Manner(NamedTuple):
+    """How a run was made. Two runs can be compared only if they were made alike."""
+
+    in_full: frozenset[str] = frozenset()  # the classes for which no shortcut is taken
+    is_wary: bool = False
+
+
 def trace_entry(
-    project: Project,
-    file: SourceFile,
-    entry: Entry,
-    watched: frozenset[str],
-    in_full: frozenset[str] = frozenset(),
-) -> Trace:
-    """`in_full` names the classes for which no shortcut is taken; the trace may add to them.
+    project: Project, file: SourceFile, entry: Entry, watched: frozenset[str], manner: Manner
+) -> tuple[Trace, Manner]:
+    """Starts in this manner, and says in which it ended.
 
     Raises BudgetError where not even a part of the run can be had.
     """
-    allowance = budgets.GLANCE if entry.is_glance else budgets.THOROUGH
-    trace = _traced(Interpreter(project, Torch(in_full), watched, file, allowance), entry)
+    allowance = budgets.WARY if manner.is_wary else budgets.THOROUGH
+    allowance = budgets.GLANCE if entry.is_glance else allowance
+    machine = Interpreter(project, Torch(manner.in_full), watched, file, allowance)
+    try:
+        trace = _traced(machine, entry, may_start_over=allowance is budgets.THOROUGH)
+    except EntangledError:
+        if allowance is not budgets.THOROUGH:
+            raise
+        return trace_entry(project, file, entry, watched, manner._replace(is_wary=True))
     plans = set(trace.state.shortcuts.by_term.values())
     more = {plan.owner.cls.name for plan in plans if needs_full_walk(trace.state, plan)}
     owners: dict[object, str] = {plan.owner: plan.owner.cls.name for plan in plans}
     for fault in trace.faults:  # an in-place operation within a forward pass
         callees = (frame.callee for frame in fault.cause.term.frame.stack())
         more.update(owners[callee] for callee in callees if callee in owners)
-    return trace_entry(project, file, entry, watched, in_full | more) if more else trace
+    if not more:
+        return trace, manner
+    return trace_entry(
+        project, file, entry, watched, manner._replace(in_full=manner.in_full | more)
+    )
 
 
-def _traced(machine: Interpreter, entry: Entry) -> Trace:
+def _traced(machine: Interpreter, entry: Entry, *, may_start_over: bool) -> Trace:
     masked = machine.frame.file.document.masked
     gap = masked[0] if masked else None
     try:
@@ -48,6 +64,8 @@ def _traced(machine: Interpreter, entry: Entry) -> Trace:
     except BudgetError as error:
         if machine.patience is not None:
             raise FruitlessError(str(error)) from error
+        if may_start_over and isinstance(error, EntangledError):
+            raise
         gap = str(error)
     except RecursionError:
         gap = "it is nested too deeply"

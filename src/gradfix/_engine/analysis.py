@@ -10,7 +10,7 @@ from pathlib import Path
 from gradfix._autograd.graph import Backward
 from gradfix._autograd.summary import FaultKey, Site, Sites, Summary, summarise
 from gradfix._autograd.trace import Trace
-from gradfix._autograd.tracing import trace_entry
+from gradfix._autograd.tracing import Manner, trace_entry
 from gradfix._engine.draft import Draft
 from gradfix._interp.budgets import BudgetError, FruitlessError
 from gradfix._interp.entries import Entry
@@ -48,7 +48,7 @@ class Proposal:
 @dataclass
 class Analysis:
     summary: Summary
-    followed_in_full: frozenset[str] = frozenset()
+    manner: Manner = field(default_factory=Manner)
     proposals: list[Proposal] = field(default_factory=list)
     held_back: dict[Key, tuple[Span, str]] = field(default_factory=dict)
     vetoes: set[Key] = field(default_factory=set)
@@ -68,19 +68,19 @@ def analyse(
     draft: Draft, entry: Entry, watched: frozenset[str], like: Analysis | None = None
 ) -> Analysis:
     """`like` is the analysis with which this one will be compared."""
-    in_full = like.followed_in_full if like else frozenset()
+    manner = like.manner if like else Manner()
     try:
-        trace = trace_entry(draft.project, draft.file(entry.path), entry, watched, in_full)
-        return _question(draft, entry, trace)
+        trace, manner = trace_entry(draft.project, draft.file(entry.path), entry, watched, manner)
+        return _question(draft, entry, trace, manner)
     except FruitlessError:
         return Analysis(Summary(), is_given_up=True)
     except BudgetError as error:
         return Analysis(Summary(gap=str(error)))
 
 
-def _question(draft: Draft, entry: Entry, trace: Trace) -> Analysis:
+def _question(draft: Draft, entry: Entry, trace: Trace, manner: Manner) -> Analysis:
     sites = Sites(draft.original_line)
-    analysis = Analysis(summarise(trace, sites), trace.state.shortcuts.excluded)
+    analysis = Analysis(summarise(trace, sites), manner)
     functions = {(f.file.path, f.function.node) for f in trace.machine.frames if f.function}
     analysis.visited = {function_key(draft, path, node) for path, node in functions}
     if not entry.function:

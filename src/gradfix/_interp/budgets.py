@@ -6,9 +6,11 @@ from typing import NamedTuple
 class Allowance(NamedTuple):
     steps: int
     guard_steps: int
+    guard_steps_per_call: int | None = None  # a call that needs more is broken off
 
 
 THOROUGH = Allowance(120_000, 200_000)
+WARY = Allowance(120_000, 300_000, 2_000)  # for a second try, where conditions were too entangled
 GLANCE = Allowance(1_000, 6_000)
 PATIENCE = 6_000  # for a run that starts in a function, until it meets a call of interest
 STEPS_PER_SIDE_CALL = 8_000  # a call that leads to nothing watched, such as a model's constructor
@@ -24,6 +26,15 @@ UNROLLED_TRIPS = 24
 
 class BudgetError(Exception):
     """The run is too large to finish."""
+
+
+class EntangledError(BudgetError):
+    def __init__(self) -> None:
+        super().__init__("its conditions are too entangled")
+
+
+class BrokenOffError(Exception):
+    """A call is given up, and counts as unknown."""
 
 
 class FruitlessError(Exception):

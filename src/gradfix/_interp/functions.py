@@ -93,12 +93,36 @@ def call_function(m: Machine, function: Function, call: Call) -> Value:
             m.gap = m.gap or f"a call of `{function.name}` is nested too deeply"
         return m.emit_call(Kind.SKIPPED, function.name, None, call)
     if isinstance(node, ast.Lambda) or not syntax.is_generator(node):
-        return _run(m, function, call, None)
+        is_wary = m.guard_steps_per_call is not None and function.name not in m.watched
+        return _run_warily(m, function, call) if is_wary else _run(m, function, call, None)
 
     def produce(consume: Callable[[Value], None]) -> None:
         _run(m, function, call, consume)
 
     return Stream(produce, is_context=function.style == "context")
+
+
+def _run_warily(m: Machine, function: Function, call: Call) -> Value:
+    """Give up a call whose own conditions grow out of hand, and forget on which it raises."""
+    state = m.frame, m.execution, m.exits, m.on_yield, m.deadline, m.trip, m.mode
+    live, raised, milestones, effort = m.live, list(m.raised), m.milestones, m.guards.effort
+    first = len(m.frames)
+    try:
+        result = _run(m, function, call, None, m.guard_steps_per_call)
+    except budgets.BrokenOffError:
+        if m.milestones > milestones:
+            raise budgets.EntangledError from None
+        m.frame, m.execution, m.exits, m.on_yield, m.deadline, m.trip, m.mode = state
+        m.live = live
+        for frame in m.frames[first:]:
+            frame.end = min(frame.end, m.tick())
+        if function.name != "__init__":
+            m.too_long.add(function.node)
+        result = m.emit_call(Kind.SKIPPED, function.name, None, call)
+    m.live, m.raised = live, raised
+    if caller := next((f for f in m.frame.stack() if f.guard_limit is not None), None):
+        caller.guard_limit = (caller.guard_limit or 0) + m.guards.effort - effort
+    return result
 
 
 def _is_over_budget(m: Machine, function: Function) -> bool:
@@ -128,13 +152,18 @@ def object_frame(m: Machine, callee: Value, call: Call) -> Iterator[Frame]:
 
 
 def _run(
-    m: Machine, function: Function, call: Call, consume: Callable[[Value], None] | None
+    m: Machine,
+    function: Function,
+    call: Call,
+    consume: Callable[[Value], None] | None,
+    guard_steps: int | None = None,
 ) -> Value:
     outer, entered, mode = m.frame, m.live, m.mode
     scope = Scope(function.scope.file, function.scope, entered)
     frame = Frame(
         scope.file, scope, m.tick(), outer, m.execution, call, function, depth=outer.depth + 1
     )
+    frame.guard_limit = guard_steps and m.guards.effort + guard_steps
     saved = m.execution, m.exits, m.on_yield, m.deadline
     m.frames.append(frame)
     m.frame, m.exits, m.on_yield = frame, Exits(), consume

@@ -126,7 +126,7 @@ class Guards:
 
     def _conjoin(self, left: int, right: int) -> int:
         if len(self._conjunctions) > self._limit:
-            raise budgets.BudgetError("its conditions are too entangled")
+            raise budgets.EntangledError
         # Written out rather than with `_split`: this is the hottest code of all.
         first, left_low, left_high = self._nodes[left >> 1]
         second, right_low, right_high = self._nodes[right >> 1]

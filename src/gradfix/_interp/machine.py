@@ -62,6 +62,7 @@ class Machine(ABC):
         self.watched = watched  # names of the calls that lead to what the library looks for
         self.guards = Guards(allowance.guard_steps)
         self._most_steps = allowance.steps
+        self.guard_steps_per_call = allowance.guard_steps_per_call
         self.live = TRUE
         self.mode = TRUE  # the library's own switch; every term records it
         self.time = 0

@@ -44,6 +44,7 @@ class Frame:
     result: Value | None = None
     end: int = 1 << 60
     depth: int = 0
+    guard_limit: int | None = None  # of the work on guards, not counting that of its callees
     returns: list[tuple[int, Value]] = field(default_factory=list)
 
     def stack(self) -> Iterator[Frame]:

@@ -6,7 +6,7 @@ import ast
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from gradfix._interp import assignments, classes, conditions, loops, names, syntax
+from gradfix._interp import assignments, budgets, classes, conditions, loops, names, syntax
 from gradfix._interp.container_methods import forget
 from gradfix._interp.expressions import condition
 from gradfix._interp.functions import define_function
@@ -30,6 +30,8 @@ def run_block(m: Machine, block: Sequence[ast.stmt]) -> None:
                 m.statements_run.add(node)
                 m.last_novelty = m.time
             runner(m, node)
+            if frame.guard_limit is not None and m.guards.effort > frame.guard_limit:
+                raise budgets.BrokenOffError
             execution.end = m.time
     m.execution = around
 
