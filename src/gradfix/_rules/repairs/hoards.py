@@ -31,7 +31,7 @@ def hoards(trace: Trace) -> Iterator[Hoard]:
         statement = node.term.by
         key = tuple(execution.node for execution in statement.stack())
         is_sum = node.term.name == "add" and node not in trace.reached and key not in seen
-        grows = is_sum and _continues_itself(node) and not _is_within_one_update(trace, node)
+        grows = is_sum and _continues_itself(trace, node) and not _is_within_one_update(trace, node)
         if grows and (hoard := _total(trace, node)):
             seen.add(key)
             yield hoard
@@ -83,25 +83,26 @@ def _is_within_one_update(trace: Trace, node: Node) -> bool:
     )
 
 
-def _own_inputs(node: Node) -> Iterator[tuple[Node, Edge]]:
+def _own_inputs(trace: Trace, node: Node) -> Iterator[tuple[Node, Edge]]:
     """The links by which the arithmetic of this one statement takes in graphs."""
     for edge in node.parents:
         is_inner = edge.node.term.by is node.term.by and edge.node.term.kind is Kind.OPERATOR
-        yield from _own_inputs(edge.node) if is_inner else ((node, edge),)
+        if trace.is_plausible(edge.guard):
+            yield from _own_inputs(trace, edge.node) if is_inner else ((node, edge),)
 
 
-def _continues_itself(node: Node) -> bool:
+def _continues_itself(trace: Trace, node: Node) -> bool:
     term = node.term
     return term.trip is not None and any(
         edge.node.term.node is term.node and edge.node.term.trip is not term.trip
-        for _, edge in _own_inputs(node)
+        for _, edge in _own_inputs(trace, node)
     )
 
 
 def _total(trace: Trace, node: Node) -> Hoard | None:
     edits: dict[Detach, str] = {}
-    for consumer, edge in _own_inputs(node):
-        if edge.node.term.node is node.term.node or not trace.is_plausible(edge.guard):
+    for consumer, edge in _own_inputs(trace, node):
+        if edge.node.term.node is node.term.node:
             continue
         listed = ports.uses(consumer, edge.through)
         port = next(
