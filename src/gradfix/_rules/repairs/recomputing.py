@@ -113,13 +113,17 @@ class Recomputer:
             yield first
 
     def _across_functions(self) -> Iterator[Recomputation]:
-        """What is made from `self` or outer variables alone can be made in another function."""
-        makers, user = _distinct(self._makers()), self.users[0]
-        frame = st.common_frame(makers)
-        if frame is None:
-            return
+        """What is made from `self` or outer variables alone can be made in another function:
+        by the statements themselves, or by the call that runs them, such as `self.forward()`."""
+        makers = _distinct(self._makers())
+        common = st.common_frame(makers)
+        for frame in common.stack() if common else ():
+            if frame.function is not None or frame is common:
+                yield from self._from_frame(frame, makers)
+
+    def _from_frame(self, frame: Frame, makers: list[Execution]) -> Iterator[Recomputation]:
         makers = _distinct([st.in_frame(maker, frame) for maker in makers])
-        for anchor in user.stack():
+        for anchor in self.users[0].stack():
             if anchor.frame is frame or anchor.frame.file is not frame.file:
                 continue
             is_sibling = receiver_of(frame) is receiver_of(anchor.frame) is not None
