@@ -347,6 +347,16 @@ NEAR_MISSES = {
             """,
     },
     "early-step": {
+        "an update by hand that finds no gradient": """
+            for x in batches:
+                loss = D(x).mean()
+                D.zero_grad()
+                with torch.no_grad():
+                    for p in D.parameters():
+                        if p.grad is not None:
+                            p -= 0.1 * p.grad
+                loss.backward()
+            """,
         "the step follows both passes": """
             for x in batches:
                 opt_g.zero_grad()
@@ -599,6 +609,20 @@ NEAR_MISSES = {
             """,
     },
     "cut-gradient": {
+        "a residual network adds its detached input": """
+            class Residual(nn.Module):
+                def forward(self, x):
+                    return x + D(x)
+
+            for x in batches:
+                opt_g.zero_grad()
+                opt_d.zero_grad()
+                fake = G(z)
+                (fake - x).abs().mean().backward()
+                Residual()(fake.detach()).mean().backward()
+                opt_d.step()
+                opt_g.step()
+            """,
         "a target": """
             for x in batches:
                 opt_g.zero_grad()

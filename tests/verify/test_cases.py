@@ -28,7 +28,7 @@ def test_case(tmp_path, name):
     folder = shutil.copytree(CASES / name / "before", tmp_path / "project")
     options = Options(directory=folder, unsafe_fixes=KINDS[name] == "silent", workers=1)
     verdict = verify(run([Path()], options), TRAIN, folder)
-    text = "".join(path.read_text("utf-8") for path in folder.rglob("*.py"))
+    text = "".join(path.read_text("latin-1") for path in folder.rglob("*.py"))
     has_gradients = re.search(r"backward|grad\(\w|training_step", text)
     expected = EXPECTED[KINDS[name]] if has_gradients else "inconclusive"
     assert verdict.outcome == expected, "\n".join(render_text(verdict, Style()))

@@ -28,9 +28,12 @@ def _record_write(state: State, term: Term, guard: int, tensor: Tensor) -> None:
     if step is not None and not step.updates:
         state.gradients.count_as_update(step)
     if not tensor.hides_writes:
-        tensor.writes.append(Write(term, guard, step))
+        if step is None or any(weight.has_gradient for _, weight in weights):
+            tensor.writes.append(Write(term, guard, step))
         for held, weight in weights:
-            weight.writes.append(Write(term, guards.both(guard, held), step))
+            # An update by hand needs a gradient, and is mostly written to skip a missing one.
+            happens = guards.both(held, weight.has_gradient) if step else held
+            weight.writes.append(Write(term, guards.both(guard, happens), step))
 
 
 def in_place(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -20,6 +21,7 @@ from gradfix._source.span import Span
 
 _MOST_ROUNDS = 200
 _MOST_CANDIDATES = 6
+_MOST_FIXES_AT_ONE_PLACE = 3
 
 
 @dataclass(eq=False)
@@ -53,6 +55,7 @@ class Planner:
         self._included: list[Verdict] = []
         self._settled: dict[Key, Verdict] = {}  # passed but not made, or with no fix that passes
         self._tried: dict[Key, int] = {}
+        self._times_made: Counter[Key] = Counter()
         self.withheld: list[Verdict] = []  # worth a word only with a fix, and none passed
 
     def settle(self) -> list[Verdict]:
@@ -97,6 +100,8 @@ class Planner:
             key, candidates = proposal.key, proposal.report.candidates[:_MOST_CANDIDATES]
             if key in self._settled or self._is_claimed(proposal):
                 continue
+            if self._times_made[key] >= _MOST_FIXES_AT_ONE_PLACE:
+                candidates = ()  # another rule keeps undoing it
             index = self._tried.get(key, 0)
             if index >= len(candidates):
                 self._settled.setdefault(key, Verdict(proposal, proposal.report.at))
@@ -173,6 +178,7 @@ class Planner:
         territory = frozenset().union(*(verdict.proposal.territory for verdict in verdicts))
         for verdict in verdicts:
             verdict.is_included = True
+            self._times_made[verdict.proposal.key] += 1
             self._tried.pop(verdict.proposal.key, None)
         self._included += verdicts
         for key, verdict in list(self._settled.items()):  # these deserve another look

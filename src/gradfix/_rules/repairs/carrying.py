@@ -61,6 +61,8 @@ class Carry:
         if forgotten := self._forgotten_results():
             yield Severance(tuple(forgotten), self.names, is_reset=False)
         for anchor in self._anchors():
+            if self._cuts_a_window(anchor):
+                continue
             spelled = [_spelling(binding, anchor.frame) for binding in self.carriers]
             edits = [
                 self._edit(b, name, anchor) for b, name in zip(self.carriers, spelled, strict=True)
@@ -100,12 +102,24 @@ class Carry:
                 block = st.block_of(level)
                 stepped = [e for step in later for e in step.nesting() if e.node in block]
                 yield max((level, *stepped), key=lambda execution: execution.start)
-            block = st.block_of(nesting[-1])
-            rest = [
-                e for e in st.during(self.trace, caller.start, self.trip.end) if e.node in block
-            ]
-            if rest and not isinstance(rest[-1].node, ast.Return):
-                yield rest[-1]
+                rest = [
+                    e for e in st.during(self.trace, caller.start, self.trip.end) if e.node in block
+                ]
+                if rest and not isinstance(rest[-1].node, ast.Return):
+                    yield rest[-1]
+
+    def _cuts_a_window(self, anchor: Execution) -> bool:
+        """Whether it also runs on trips with no backward, across which the state must flow."""
+        around = {e.node for caller in anchor.stack() for e in caller.nesting() if e is not anchor}
+        is_skipped = any(
+            isinstance(e.node, ast.If) and e.node not in around and e.start >= self.trip.start
+            for caller in self.backward.term.by.stack()
+            for e in caller.nesting()
+        )
+        earlier = (b.term.time for b in self.trace.backwards if b.term.time < self.trip.start)
+        last_update = max(earlier, default=0)
+        spans_trips = any(last_update < node.term.time < self.trip.start for node in self.old)
+        return is_skipped and spans_trips
 
     def _edit(self, binding: Binding, name: str | None, anchor: Execution) -> Edit | None:
         if name is None:

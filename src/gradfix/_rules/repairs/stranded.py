@@ -7,9 +7,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from gradfix._autograd import operations
+from gradfix._autograd.gradients import leading_to
 from gradfix._autograd.graph import Backward, Weight
 from gradfix._autograd.operations import Effect
-from gradfix._autograd.trace import Trace
+from gradfix._autograd.trace import Trace, is_network_frame
 from gradfix._interp import syntax
 from gradfix._interp.records import Execution
 from gradfix._interp.values import Kind, Term, dotted_name, terms_in
@@ -45,8 +46,11 @@ def stranded_in(trace: Trace, backward: Backward) -> Stranded | None:
 
 
 def _idle_terms(trace: Trace, backward: Backward) -> Iterator[Term]:
-    useful = trace.useful_to(backward, by_anyone=True)
-    used = trace.wanted_by(backward, by_anyone=True)
+    # Its own step may be skipped on this trip, and still be what it is there for.
+    used = trace.wanted_by(backward, by_anyone=True).union(
+        *(trace.trained_by(b) for b in trace.backwards if b.term.node is backward.term.node)
+    )
+    useful = trace.useful_to(backward, by_anyone=True) | leading_to(backward.reach, used)
 
     def has_way(term: Term) -> bool:
         own = (weight for _, weight in trace.tensor(term).weights)
@@ -57,11 +61,16 @@ def _idle_terms(trace: Trace, backward: Backward) -> Iterator[Term]:
         term = waiting.pop()
         if term not in seen:
             seen.add(term)
-            parts = trace.parts_of(term)
+            parts = [part for part in trace.parts_of(term) if not _is_residual(term, part)]
             if not has_way(term):
                 yield term
             else:
                 waiting += parts if _name(term) in _SUMS else filter(has_way, parts)
+
+
+def _is_residual(total: Term, part: Term) -> bool:
+    """A network that adds its input to its output does not make that a term of the loss."""
+    return any(is_network_frame(frame) and part.time < frame.start for frame in total.frame.stack())
 
 
 @dataclass
