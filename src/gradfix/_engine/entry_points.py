@@ -139,10 +139,15 @@ class EntryPoints:
         paths = self._graph.users([unit.file.path], int(unit.trains))
         return any(seeds.steps_optimizer(self._project.data(path)) for path in paths)
 
-    def may_run_beside(self, unit: Unit, paths: set[Path]) -> bool:
-        """Whether one program may run both this unit's backward and code in these files."""
-        users = self._graph.users([unit.file.path], _IMPORT_STEPS) if unit.trains else set()
-        return not users.isdisjoint(self._graph.users(paths, _IMPORT_STEPS))
+    def training_beside(self, units: Iterable[Unit], paths: set[Path]) -> list[Unit]:
+        """Those whose backward one program may run together with code in these files."""
+        users = self._graph.users(paths, _IMPORT_STEPS)
+        return [
+            unit
+            for unit in units
+            if users and unit.trains
+            if not users.isdisjoint(self._graph.users([unit.file.path], _IMPORT_STEPS))
+        ]
 
     def may_be_differentiated(self, path: Path, function: str) -> bool:
         """Whether code that is no seed, such as a call of `jacobian`, may go back through it."""

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from gradfix._autograd import spellings
 from gradfix._interp import syntax
+from gradfix._rewrite.lexing import STRING_OR_COMMENT
 
 _IN_BYTES = {
     b"backward": re.compile(rb"(\.\s*|manual_)backward\b|import .*\bbackward\b|^\s*backward[,(]"),
@@ -15,12 +16,7 @@ _IN_BYTES = {
     b"forward": re.compile(rb"(?<!super\(\))\.\s*forward\s*\("),
     b"training_step": re.compile(rb"def training_step"),
 }
-_PROSE = re.compile(
-    rb"#[^\r\n]*+"
-    rb'|"""(?:[^"\\]++|\\.|"(?!""))*+"""|"(?:[^"\\\n]++|\\.)*+"'
-    rb"|'''(?:[^'\\]++|\\.|'(?!''))*+'''|'(?:[^'\\\n]++|\\.)*+'",
-    re.DOTALL,
-)
+_PROSE = re.compile(STRING_OR_COMMENT.pattern.encode(), STRING_OR_COMMENT.flags & ~re.UNICODE)
 _ALIAS = re.compile(r"\b(?:backward|grad) as (\w+)")
 
 

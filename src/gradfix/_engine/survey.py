@@ -39,8 +39,7 @@ def survey(
     while True:
         units = points.above(unit for unit in points.seeds if unit not in quiet)
         analyses = _from_the_top(draft, points, units, run)
-        edited = _cut_or_moved_in(analyses.values())
-        concerned = [unit for unit in quiet if points.may_run_beside(unit, edited)]
+        concerned = points.training_beside(quiet, _cut_or_moved_in(analyses.values()))
         if not concerned:
             return analyses | dict(glance for unit, glance in quiet.items() if unit not in units)
         for unit in concerned:  # its backward may need what the fix would take away

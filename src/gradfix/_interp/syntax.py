@@ -77,7 +77,7 @@ def is_main_guard(statement: ast.stmt) -> bool:
 
 
 def walk(root: ast.AST) -> list[ast.AST]:
-    """Like `ast.walk`, at a third of its cost, but without operators and contexts."""
+    """Like `ast.walk`, but cheaper, since it leaves out operators and contexts."""
     nodes = [root]
     for node in nodes:
         for name in _child_fields(node._fields):

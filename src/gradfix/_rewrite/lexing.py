@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 
 NEWLINE = re.compile(r"\r\n|\r|\n")
-_STRING_OR_COMMENT = re.compile(
+STRING_OR_COMMENT = re.compile(
     r"""
       \#[^\r\n]*
     | '''(?:[^'\\]++|\\.|'(?!''))*+'''
@@ -20,19 +20,19 @@ _BRACKET_OR_NEWLINE = re.compile(r"\\\r\n|\\.|[][(){}\r\n]", re.DOTALL)
 
 
 def comments(text: str) -> Iterator[re.Match[str]]:
-    return (match for match in _STRING_OR_COMMENT.finditer(text) if text[match.start()] == "#")
+    return (match for match in STRING_OR_COMMENT.finditer(text) if text[match.start()] == "#")
 
 
 def without_comments(text: str) -> str:
     """The text with spaces for its comments, so that offsets hold."""
-    return _STRING_OR_COMMENT.sub(
+    return STRING_OR_COMMENT.sub(
         lambda match: " " * len(match[0]) if match[0][0] == "#" else match[0], text
     )
 
 
 def without_strings(text: str) -> str:
     """The text with filler for its strings, line ends in them too, and a bare `#` for a comment."""
-    return _STRING_OR_COMMENT.sub(
+    return STRING_OR_COMMENT.sub(
         lambda match: "#".ljust(len(match[0])) if match[0][0] == "#" else "_" * len(match[0]), text
     )
 

@@ -59,7 +59,7 @@ class ImportGraph:
 
 
 def _statements_in(script: bytes) -> Iterator[tuple[bytes, ...]]:
-    """Found by their keyword, which is several times faster than trying every line."""
+    """Found by their keyword, which is faster than trying every line."""
     position = script.find(b"import")
     while position >= 0:
         if match := _IN_SCRIPT.match(script, script.rfind(b"\n", 0, position) + 1):

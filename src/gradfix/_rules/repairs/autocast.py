@@ -13,11 +13,11 @@ from gradfix._interp.records import Execution
 
 def blocks_around(statement: Execution) -> Iterator[ast.Call]:
     """The `autocast(...)` of each `with` that this statement runs in."""
-    for around in (outer for caller in statement.stack() for outer in caller.nesting()):
+    outwards = (outer for caller in statement.stack() for outer in caller.nesting())
+    for around in (outer for outer in outwards if outer is not statement):
         for item in around.node.items if isinstance(around.node, ast.With) else ():
             call = item.context_expr
-            is_autocast = isinstance(call, ast.Call) and syntax.last_name(call.func) == "autocast"
-            if is_autocast and isinstance(call, ast.Call) and around is not statement:
+            if isinstance(call, ast.Call) and syntax.last_name(call.func) == "autocast":
                 yield call
 
 

@@ -1,0 +1,59 @@
+"""Programs that run, and whose numbers the obvious fix would change. Plain `apply` leaves them."""
+
+import pytest
+from rules.programs import error_of, program
+
+import gradfix
+
+RUNNING = {
+    "autocast saves copies of the weights": """
+        for x in batches:
+            with torch.autocast("cpu", dtype=torch.bfloat16):
+                fake = G(x)
+                loss_d = D(fake.detach()).mean() - D(x).mean()
+                loss_g = -D(fake).mean()
+            opt_d.zero_grad()
+            loss_d.backward()
+            opt_d.step()
+            opt_g.zero_grad()
+            loss_g.backward()
+            opt_g.step()
+        """,
+    "a hook writes to what its factory was given": """
+        def save_to(store):
+            def hook(module, inputs, output):
+                store["out"] = output.detach()
+            return hook
+
+        seen = {}
+        G.register_forward_hook(save_to(seen))
+        G(z)
+        F.mse_loss(G.forward(batches[0]), seen["out"]).backward()
+        """,
+    "apply puts a spectral norm on a layer": """
+        def normalise(module):
+            nn.utils.spectral_norm(module)
+
+        layer = nn.Linear(4, 4)
+        layer.apply(normalise)
+        layer(z)
+        print(layer.forward(z))
+        """,
+    "a re-wrapped list is one term of the loss": """
+        for x in batches:
+            terms = [D(x).mean(), D(z).mean()]
+            opt_d.zero_grad()
+            (D(x).pow(2).mean() + torch.tensor(terms).sum()).backward()
+            opt_d.step()
+        """,
+}
+
+
+@pytest.mark.parametrize("name", RUNNING)
+def test_the_fix_is_offered_only_as_unsafe(name):
+    source = program(RUNNING[name])
+    result = gradfix.check_source(source)
+    assert error_of(source) is None
+    assert [finding.fix and finding.fix.safety for finding in result.findings] == ["unsafe"]
+    assert not result.changes
+    assert error_of(result.findings[0].fix.changes[0].after.decode()) is None
