@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from gradfix._autograd import (
     attributes,
     conventions,
@@ -36,13 +38,14 @@ _PYTHON_NUMBERS = spellings.words("builtins.float builtins.int builtins.round")
 
 
 def _arguments(state: State, term: Term) -> list[Input]:
-    return state.tensors.inputs((*term.args, *term.kwargs.values()))
+    return state.tensors.inputs((*term.args, *term.kwargs.values()) if term.kwargs else term.args)
 
 
 def call(state: State, term: Term) -> Tensor | None:
-    name = spellings.canonical(dotted_name(term.receiver))
+    name = dotted_name(term.receiver)
     if not name:
         return _call_object(state, term, "")
+    name = spellings.canonical(name)
     if training.is_training_call(state, term, name):
         return training.replay(state, term, name)
     if term in state.roles.modules:
@@ -162,17 +165,14 @@ def method(state: State, term: Term) -> Tensor | None:
         return mutations.special_method(state, term)
     if name in ("register_backward_hook", "register_full_backward_hook"):
         return mutations.special_method(state, term)
-    own = tensors.inputs([term.receiver])
-    owners = list(roles.origins(term.receiver))
-    is_network = any(
-        owner in state.roles.networks or owner in state.roles.modules for owner in owners
-    )
     if name == "forward":
         return _call_object(state, term, "")
     if name in spellings.MODULE_METHODS or name in ("state_dict", "eval", "train"):
         return Tensor(0)
     if name in spellings.SELF_RETURNING and name != "apply" and not term.args[:1]:
         return None
+    own, owners, known = tensors.inputs([term.receiver]), roles.origins(term.receiver), state.roles
+    is_network = not (known.modules.isdisjoint(owners) and known.networks.keys().isdisjoint(owners))
     inputs = [*own, *_arguments(state, term)]
     if is_network and name not in ("to", "cuda", "cpu", "float", "half", "double", "apply"):
         return _call_object(state, term, name)
@@ -217,7 +217,7 @@ def _is_given_container(state: State, term: Term) -> bool:
     return any(tensor.is_tensor for _, _, tensor in state.tensors.inputs(containers))
 
 
-def _maybe_weights(state: State, term: Term, owners: list[Term]) -> Weights:
+def _maybe_weights(state: State, term: Term, owners: Sequence[Term]) -> Weights:
     """An unknown object may be a network that is trained out of sight."""
     name = term.name or conventions.name_of(term.receiver)
     if conventions.only_reports(name) or any(_is_preprocessing(owner) for owner in owners):
@@ -231,9 +231,10 @@ def _is_preprocessing(term: Term) -> bool:
 
 def _call_object(state: State, term: Term, member: str) -> Tensor:
     tensors, inputs = state.tensors, _arguments(state, term)
+    callees = roles.origins(term.receiver)
+    if len(callees) == 1 and (layer := modules.layer_name(callees[0])):
+        return _layer(state, term, callees[0], layer, inputs)
     owners = [(g, o) for g, v in options_of(term.receiver or Const(None)) for o in roles.origins(v)]
-    if len(owners) == 1 and (layer := modules.layer_name(owners[0][1])):
-        return _layer(state, term, owners[0][1], layer, inputs)
     run: Weights = [
         (state.guards.both(guard, held), weight)
         for guard, owner in owners
@@ -246,9 +247,7 @@ def _call_object(state: State, term: Term, member: str) -> Tensor:
         name = member or conventions.name_of(term.receiver)
         if all(tensor.is_inert for _, _, tensor in tensors.inputs([term.receiver])):
             return Tensor(tensors.shape_of(term, member), is_inert=not inputs)
-        return _unknown(
-            state, term, name, inputs, _maybe_weights(state, term, [o for _, o in owners])
-        )
+        return _unknown(state, term, name, inputs, _maybe_weights(state, term, callees))
     _note_unrecorded(state, term, run)
     result = Tensor(tensors.shape_of(term, member), tensors.link(term, inputs, run, TRUE))
     for _, node in result.sources:

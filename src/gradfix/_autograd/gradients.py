@@ -17,7 +17,7 @@ from gradfix._autograd.graph import (
     Weights,
     Write,
 )
-from gradfix._interp.guards import FALSE, Guards
+from gradfix._interp.guards import FALSE, TRUE, Guards
 from gradfix._interp.values import Term
 
 _PATHS_MODULUS = (1 << 61) - 1
@@ -42,7 +42,7 @@ def upstream(guards: Guards, starts: Iterable[tuple[int, Node]]) -> dict[Node, i
         node = heapq.heappop(queue)[1]
         reached = reach[node] = waiting[node]
         for guard, parent, _ in node.parents:
-            visit(guards.both(reached, guard), parent)
+            visit(reached if guard == TRUE else guards.both(reached, guard), parent)
     return reach
 
 
@@ -50,10 +50,15 @@ def leading_to(nodes: Iterable[Node], targets: set[Node | Weight]) -> set[Node]:
     """Those of the nodes, given latest first, from which a gradient goes on to a target."""
     leading: set[Node] = set()
     for node in reversed(list(nodes)):
-        if any(weight in targets for _, weight in node.weights) or any(
-            edge.node in leading or edge.node in targets for edge in node.parents
-        ):
-            leading.add(node)
+        for _, weight in node.weights:
+            if weight in targets:
+                leading.add(node)
+                break
+        else:
+            for _, parent, _ in node.parents:
+                if parent in leading or parent in targets:
+                    leading.add(node)
+                    break
     return leading
 
 
@@ -81,7 +86,8 @@ class Gradients:
         for node, reached in reach.items():
             if freeing := guards.without(reached, backward.retains):
                 node.freed.append((freeing, backward))
-            self._deliver(backward, reached, node.weights)
+            if node.weights:
+                self._deliver(backward, reached, node.weights)
         self._deliver(backward, backward.guard, leaves)
         self.backwards.append(backward)
         if not backward.is_query:
@@ -105,11 +111,12 @@ class Gradients:
             paths[edge.node] = paths.get(edge.node, 0) + 1
         for node, reached in backward.reach.items():
             count = paths.get(node, 0)
-            links: list[tuple[int, Node | Weight]] = [*node.weights]
-            links += (edge[:2] for edge in node.parents)
-            for guard, target in links:
-                if both(reached, guard):
-                    paths[target] = (paths.get(target, 0) + count) % _PATHS_MODULUS
+            for guard, weight in node.weights:
+                if guard == TRUE or both(reached, guard):
+                    paths[weight] = (paths.get(weight, 0) + count) % _PATHS_MODULUS
+            for guard, parent, _ in node.parents:
+                if guard == TRUE or both(reached, guard):
+                    paths[parent] = (paths.get(parent, 0) + count) % _PATHS_MODULUS
 
     def _find_faults(self, backward: Backward) -> None:
         guards = self._guards

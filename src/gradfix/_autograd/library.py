@@ -38,6 +38,8 @@ _MODULE_CLASSES = spellings.LIST_MODULES | spellings.DICT_MODULES | {"torch.nn.M
 
 
 class Torch:
+    direct_methods = frozenset({"forward"})
+
     def __init__(self, followed_in_full: frozenset[str] = frozenset()) -> None:
         self.shortcuts = Shortcuts(followed_in_full)
         self.hooks = modules.Hooks()
@@ -69,11 +71,11 @@ class Torch:
         if callee.kind is Kind.ATTRIBUTE and callee.name in _BOUND_LATER and callee.receiver:
             m.emit(Kind.MARK, call.node, "called", callee)
             return m.call_method(callee.receiver, callee.name, call)
-        maker = dotted_name(callee.receiver)
-        if spellings.last(maker) in spellings.GRAD_CONTEXTS and call.args:
+        is_layer = modules.layer_name(callee)
+        maker = "" if is_layer else spellings.last(dotted_name(callee.receiver))
+        if maker in spellings.GRAD_CONTEXTS and call.args:
             return _decorated(callee, call.args[0])
-        if not self.hooks.of(callee):
-            is_layer = modules.layer_name(callee)
+        if not (self.hooks.count and self.hooks.of(callee)):
             return modules.run_opaque(m, Kind.CALL, "", callee, call) if is_layer else None
         return self.hooks.around(
             m, callee, call, partial(modules.run_opaque, m, Kind.CALL, "", callee)
@@ -186,9 +188,7 @@ class Torch:
         )
         return special or modules.inherited(m, self.hooks, instance, name)
 
-    def direct_call(self, m: Machine, receiver: Value, name: str, call: Call) -> Value | None:
-        if name != "forward":
-            return None
+    def direct_call(self, m: Machine, receiver: Value, name: str, call: Call) -> Value:
         m.emit(Kind.MARK, call.node, "direct", receiver)
         m.patience = None
 

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cache, partial
 
 from gradfix._autograd import spellings
 from gradfix._interp import classes, loops
@@ -69,7 +69,9 @@ class Hooks:
     def around(
         self, m: Machine, module: Value, call: Call, forward: Callable[[Call], Value]
     ) -> Value:
-        hooks = self.of(module)
+        hooks = self.of(module) if self.count else None
+        if not hooks:
+            return forward(call)
         for hook in hooks:
             given = self._fire(m, hook, module, call) if hook.is_early else None
             if isinstance(given, (Seq, Term)):
@@ -102,13 +104,16 @@ def _is_report(value: Value) -> bool:
 
 
 def is_module(value: Value | None) -> bool:
-    return isinstance(value, Instance) and any(
-        map(spellings.is_module_base, value.cls.outside_bases)
-    )
+    return type(value) is Instance and _has_module_base(value.cls.outside_bases)
+
+
+@cache
+def _has_module_base(bases: tuple[str, ...]) -> bool:
+    return any(map(spellings.is_module_base, bases))
 
 
 def extends(instance: Instance, names: frozenset[str]) -> bool:
-    return any(spellings.canonical(base) in names for base in instance.cls.outside_bases)
+    return not names.isdisjoint(map(spellings.canonical, instance.cls.outside_bases))
 
 
 def layer_base(instance: Instance) -> str | None:
@@ -120,32 +125,34 @@ def layer_base(instance: Instance) -> str | None:
     return None
 
 
-def children(m: Machine, instance: Instance) -> Iterator[tuple[int, Value, Value]]:
-    """What a module may have registered: guard, name and value."""
+def children(m: Machine, instance: Instance) -> list[tuple[int, Hashable, Value]]:
+    """What a module may have registered: guard, name or position, and value."""
+    found: list[tuple[int, Hashable, Value]] = []
     contents = instance.contents
     if isinstance(contents, Seq):
-        yield from ((g, Const(str(i)), value) for i, (g, value) in enumerate(contents.entries))
+        found += [(guard, index, value) for index, (guard, value) in enumerate(contents.entries)]
     elif isinstance(contents, Table):
-        yield from table_items(m, contents)
+        found += table_items(m, contents)
     for name in list(instance.cells):
         for guard, value in options_of(m.read(instance.cells, name) or NONE):
-            if isinstance(value, Term) or is_module(value):
-                yield guard, Const(name), value
+            if type(value) is Term or is_module(value):
+                found.append((guard, name, value))
+    return found
 
 
 def descendants(m: Machine, instance: Instance) -> list[Option]:
     found: dict[Value, int] = {}
 
     def visit(guard: int, value: Value) -> None:
-        if isinstance(value, Choice):
+        if type(value) is Choice:
             for inner_guard, option in value.options:
                 visit(m.guards.both(guard, inner_guard), option)
             return
         known = found.get(value)
         found[value] = guard if known is None else m.guards.either(known, guard)
-        if isinstance(value, Instance) and found[value] != known:
-            for inner_guard, _, child in children(m, value):
-                visit(m.guards.both(guard, inner_guard), child)
+        if type(value) is Instance and found[value] != known:
+            for held, _, child in children(m, value):
+                visit(guard if held == TRUE else m.guards.both(guard, held), child)
 
     visit(TRUE, instance)
     return [(guard, value) for value, guard in found.items()]
@@ -157,7 +164,7 @@ def whole(m: Machine, module: Value, call: Call) -> Value:
         return Choice([(guard, whole(m, option, call)) for guard, option in module.options])
     if not isinstance(module, Instance):
         return module
-    parts = [(g, getattr(value, "shadow", value)) for g, value in descendants(m, module)]
+    parts = [(g, v.shadow if type(v) is Instance else v) for g, v in descendants(m, module)]
     return m.emit(Kind.MARK, call.node, "whole", module, [Seq("tuple", parts)])
 
 
@@ -170,7 +177,10 @@ def parameters(m: Machine, module: Value, name: str, call: Call) -> Value:
 
 def _listing(m: Machine, instance: Instance, name: str, call: Call) -> Value:
     if name.endswith("children"):
-        listed = list(children(m, instance))
+        listed = [
+            (guard, key if isinstance(key, Value) else Const(str(key)), value)
+            for guard, key, value in children(m, instance)
+        ]
     else:
         listed = [(guard, NONE, value) for guard, value in descendants(m, instance)]
     is_exact = not isinstance(instance.contents, Seq) or instance.contents.is_exact

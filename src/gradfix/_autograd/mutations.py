@@ -128,8 +128,9 @@ def _is_implant(state: State, term: Term, given: list[Input]) -> bool:
         return True
     if not term.name.startswith(("weight", "bias")):
         return False
-    own = {o for _, weight in state.tensors.network_weights(term.receiver) for o in weight.owners}
     behind = upstream(state.guards, (edge[:2] for edge in state.tensors.edges(given)))
+    held = state.tensors.network_weights(term.receiver) if behind else ()
+    own = {owner for _, weight in held for owner in weight.owners}
     return any(not own.issuperset(w.owners) for node in behind for _, w in node.weights)
 
 
@@ -226,7 +227,7 @@ def mark(state: State, term: Term) -> Tensor | None:
 def _copy(state: State, term: Term) -> Tensor:
     original = state.tensors.of.get(term.args[0]) if isinstance(term.args[0], Term) else None
     result = Tensor(state.numbered(state.tensors.shape(term.args[0])))
-    twin, source = state.ownership.weights.get(term), next(roles.origins(term.args[0]))
+    twin, source = state.ownership.weights.get(term), roles.origins(term.args[0])[0]
     if twin is not None and source in state.ownership.weights:
         twin.enabled = state.ownership.weights[source].enabled
     elif original is not None:

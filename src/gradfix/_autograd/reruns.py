@@ -94,7 +94,7 @@ def _run_part(
 def output(state: State, term: Term) -> Tensor:
     whole, index = term.receiver, term.args[0]
     assert isinstance(whole, Term) and isinstance(index, Const) and isinstance(whole.receiver, Term)
-    template = next(terms_in(state.shortcuts.by_term[whole].outputs[index.value]))
+    template = terms_in(state.shortcuts.by_term[whole].outputs[index.value])[0]
     slots = [state.tensors.shape(slot) for slot in whole.args]
     like = state.tensors.of[template]
     result = Tensor(

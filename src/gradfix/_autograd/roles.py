@@ -7,7 +7,6 @@ from collections.abc import Iterator, Sequence
 from gradfix._autograd import conventions, modules, operations, spellings
 from gradfix._interp.values import (
     Choice,
-    Const,
     Instance,
     Kind,
     Term,
@@ -17,27 +16,32 @@ from gradfix._interp.values import (
     terms_in,
 )
 
-_PARTS = (Kind.ATTRIBUTE, Kind.ITEM, Kind.ELEMENT, Kind.PICK)
+_PARTS = frozenset({Kind.ATTRIBUTE, Kind.ITEM, Kind.ELEMENT})
 _MADE_UNSEEN = (Kind.CALL, Kind.METHOD, Kind.SKIPPED, Kind.FOREIGN)
 _LISTINGS = spellings.MODULE_METHODS | {"items", "values"}
 _UNSEEN = (Kind.FREE, Kind.FOREIGN)
 
 
-def origins(value: Value | None) -> Iterator[Term]:
-    if isinstance(value, Term):
+def origins(value: Value | None) -> Sequence[Term]:
+    if type(value) is Term:
         term = value.same_as or value
-        is_wrapper_field = term.name == "module" and term.kind is Kind.ATTRIBUTE
-        return origins(term.receiver) if is_wrapper_field else iter((term,))
+        if term.name == "module" and term.kind is Kind.ATTRIBUTE:  # the field of a wrapper
+            return origins(term.receiver)
+        return (term,)
     options = value.options if isinstance(value, Choice) else ()
-    return (term for _, option in options if isinstance(option, Term) for term in origins(option))
+    return [term for _, option in options if isinstance(option, Term) for term in origins(option)]
+
+
+def first_origin(value: Value | None) -> Term | None:
+    found = origins(value)
+    return found[0] if found else None
 
 
 def parent_of(term: Term) -> Term | None:
     """What this is a part of, as `model` for `model.encoder` or `model.layers[0]`."""
-    is_listing = term.kind is Kind.METHOD and term.name in _LISTINGS
-    if term.kind is Kind.PICK or not (term.kind in _PARTS or is_listing):
-        return None
-    return next(origins(term.receiver), None)
+    if term.kind in _PARTS or (term.kind is Kind.METHOD and term.name in _LISTINGS):
+        return first_origin(term.receiver)
+    return None
 
 
 def ancestors_of(term: Term) -> Iterator[Term]:
@@ -62,16 +66,17 @@ class Roles:
         self._registered: set[Term] = set()  # held by a module whose parameters are asked for
         self.used: dict[Term, set[str]] = {}
         for term in log:
-            if term.kind is Kind.METHOD:
+            kind = term.kind
+            if kind is Kind.METHOD:
                 for receiver in origins(term.receiver):
                     self.used.setdefault(receiver, set()).add(term.name)
                 if "step" in term.name and term.args:
                     self._note_stepped_by_helper(term)
-            elif term.kind is Kind.CALL:
+            elif kind is Kind.CALL:
                 self._note_call(term)
-            elif term.kind is Kind.MARK:
+            elif kind is Kind.MARK:
                 self._note_mark(term)
-            elif term.kind is Kind.FOREIGN and term.args:
+            elif kind is Kind.FOREIGN and term.args:
                 self._note_annotation(term)
         for term, methods in self.used.items():
             self._judge(term, methods)
@@ -99,15 +104,15 @@ class Roles:
             self.optimizers[term] = None
         elif spellings.is_pretrained_factory(maker):
             self._add_module(term)
-        first = term.argument(0, "params")
-        if not isinstance(first, Const) and any(map(_is_parameters, terms_in(first))):
-            self.used.setdefault(term, set()).add("<given parameters>")
+        for given in terms_in(term.argument(0, "params")):
+            if given.name == "*" and _is_from_parameters(given):
+                self.used.setdefault(term, set()).add("<given parameters>")
 
     def _note_mark(self, term: Term) -> None:
         if term.name == "whole":
             self._registered.update(part.origin for part in terms_in(term.args[0]))
         elif term.name == "copy":
-            original = next(origins(term.args[0]))
+            original = origins(term.args[0])[0]
             if original in self.networks or "parameters" in self.used.get(original, ()):
                 self._add_module(term)
             elif original in self.modules:
@@ -168,9 +173,8 @@ class Roles:
             self.networks[term] = None
 
 
-def _is_parameters(term: Term) -> bool:
-    source = term.receiver
-    return term.name == "*" and isinstance(source, Term) and source.name == "parameters"
+def _is_from_parameters(item: Term) -> bool:
+    return isinstance(item.receiver, Term) and item.receiver.name == "parameters"
 
 
 def shadows(value: Value | None) -> Iterator[Term]:

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 
 from gradfix._autograd import conventions, modules, operations, spellings
 from gradfix._autograd.operations import Effect
@@ -23,6 +24,7 @@ from gradfix._interp.values import (
     Term,
     Value,
     dotted_name,
+    terms_among,
     terms_in,
 )
 
@@ -38,6 +40,7 @@ _COMPUTING = (
 )
 _NEUTRAL = (Kind.IMPORT, Kind.FREE, Kind.UNKNOWN)
 _NO_GRAPH = (Effect.DETACH, Effect.COPY, Effect.FRESH, Effect.NUMBER)
+_SAVES_NOTHING = (Effect.VIEW, Effect.PLAIN, *_NO_GRAPH)
 
 
 @dataclass(slots=True)
@@ -112,13 +115,9 @@ class Shortcuts:
         if term.kind not in _COMPUTING or term.mode != mode:
             return term.kind in _NEUTRAL and not term.args
         name = _name(term)
-        if name.endswith("_") and term.kind is not Kind.OPERATOR:
+        if term.kind is not Kind.OPERATOR and _is_special(name):
             return False
-        is_conditional_cut = term.guard != live and operations.effect_of(name) in _NO_GRAPH[:2]
-        is_special = (
-            name in _SPECIAL or name.startswith("register_") or conventions.may_freeze(name)
-        )
-        return not is_special and not is_conditional_cut
+        return term.guard == live or operations.effect_of(name) not in _NO_GRAPH[:2]
 
     def _condensed(
         self, terms: Sequence[Term], slots: list[Value], outputs: Sequence[Value]
@@ -132,19 +131,19 @@ class Shortcuts:
                     return None  # it hands back what it was given
                 needed[term] = needed.get(term, 0) | 1 << index
         deep: set[Term] = set()
-        inputs = {term: list(self._inputs(term)) for term in terms}
+        inputs = {term: _inputs(term) for term in terms}
+        layers = {term: _layer_of(term) for term in terms}
         for term in terms:
-            if any(
-                inner in deep or _layer_of(inner) or inner.name == "output"
-                for inner in inputs[term]
-            ):
-                deep.add(term)
+            for inner in inputs[term]:
+                is_layer = layers[inner] if inner in layers else _layer_of(inner)
+                if is_layer or inner in deep or inner.name == "output":
+                    deep.add(term)
         parts: dict[int, Part] = {}
         for term in reversed(terms):
             if not (users := needed.get(term, 0)):
                 continue
-            part = parts.setdefault(users, Part())
-            if (layer := _layer_of(term)) is not None:
+            part = parts.get(users) or parts.setdefault(users, Part())
+            if (layer := layers[term]) is not None:
                 if layer in slot_of:
                     return None
                 part.layers.append((layer, term in deep))
@@ -153,11 +152,7 @@ class Shortcuts:
                     (inner, is_deep or term in deep) for inner, is_deep in inner_part.layers
                 ]
                 part.outside += inner_part.outside
-            part.saves |= operations.effect_of(_name(term)) not in (
-                Effect.VIEW,
-                Effect.PLAIN,
-                *_NO_GRAPH,
-            )
+            part.saves = part.saves or operations.effect_of(_name(term)) not in _SAVES_NOTHING
             for inner in inputs[term]:
                 if inner in slot_of:
                     part.slots.add(slot_of[inner])
@@ -167,27 +162,31 @@ class Shortcuts:
                     needed[inner] = needed.get(inner, 0) | users
         return parts
 
-    def _inputs(self, term: Term) -> Iterator[Term]:
-        name = _name(term)
-        is_fact = term.kind is Kind.ATTRIBUTE and name in operations.TENSOR_FACTS
-        if is_fact or operations.effect_of(name) in _NO_GRAPH or name == "sample":
-            return
-        if spellings.is_inert(dotted_name(term.receiver)):
-            return
-        if term.kind is Kind.MARK and name == "output":
-            yield from terms_in(term.receiver)
-            return
-        is_run = term.kind is Kind.CALL or term.name in ("forward", "rerun")
-        if not is_run:
-            yield from terms_in(term.receiver)
-        if operations.normalised(name) not in operations.SIZE_ONLY or is_run:
-            for value in (*term.args, *term.kwargs.values()):
-                yield from terms_in(value)
+
+def _inputs(term: Term) -> Sequence[Term]:
+    name = _name(term)
+    is_fact = term.kind is Kind.ATTRIBUTE and name in operations.TENSOR_FACTS
+    if is_fact or operations.effect_of(name) in _NO_GRAPH or name == "sample":
+        return ()
+    if spellings.is_inert(dotted_name(term.receiver)):
+        return ()
+    if term.kind is Kind.CALL or term.name in ("forward", "rerun"):
+        return terms_among((*term.args, *term.kwargs.values()))
+    is_output = term.kind is Kind.MARK and name == "output"
+    if is_output or operations.normalised(name) in operations.SIZE_ONLY:
+        return terms_in(term.receiver)
+    return terms_among((term.receiver, *term.args, *term.kwargs.values()))
 
 
 _SPECIAL = spellings.words(
     "grad parameters step zero_grad retain_grad checkpoint apply set_grad_enabled"
 )
+
+
+@cache
+def _is_special(name: str) -> bool:
+    is_listed = name in _SPECIAL or name.startswith("register_")
+    return is_listed or name.endswith("_") or conventions.may_freeze(name)
 
 
 def _name(term: Term) -> str:
@@ -200,7 +199,7 @@ def _layer_of(term: Term) -> Term | None:
     is_run = term.kind is Kind.CALL or (term.kind is Kind.METHOD and term.name == "forward")
     if not is_run or dotted_name(term.receiver):
         return None
-    layer = next(terms_in(term.receiver), None)
+    layer = next(iter(terms_in(term.receiver)), None)
     name = modules.layer_name(layer) if layer else ""
     return None if name and not operations.has_weights(name) else layer
 
@@ -216,8 +215,9 @@ def _is_field(term: Term, start: int, slots: dict[Term, int]) -> bool:
 
 def _signature(value: Value, slots: list[Value]) -> Hashable | None:
     """The value with its tensors left open, which are added to `slots`."""
-    is_tensors = isinstance(value, Choice) and all(isinstance(v, Term) for _, v in value.options)
-    if isinstance(value, Term) or is_tensors:
+    if type(value) is Term or (
+        type(value) is Choice and all(isinstance(option, Term) for _, option in value.options)
+    ):
         slots.append(value)
         return "tensor"
     if isinstance(value, Const):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from functools import partial
 
 from gradfix._autograd import roles
 from gradfix._autograd.graph import Edge, Escape, Node, Tensor, Weight, Weights, Write
@@ -24,6 +25,7 @@ from gradfix._interp.values import (
 
 Input = tuple[int, Term, Tensor]
 Saved = list[tuple[int, list[Write]]]
+_edge = partial(tuple.__new__, Edge)  # without the Python frame that `Edge(...)` costs
 
 
 class Tensors:
@@ -34,33 +36,34 @@ class Tensors:
         self.nodes: list[Node] = []
         self.leaves: list[Weight] = []
         self.escapes: list[Escape] = []
+        self._not_networks: set[Term] = set()
 
     def inputs(self, values: Iterable[Value | None], guard: int = TRUE) -> list[Input]:
         """The tensors in these values, through choices and containers."""
         found: list[Input] = []
         for value in values:
-            if isinstance(value, Term):
-                if (tensor := self.of.get(value)) is not None:
-                    found.append((guard, value, tensor))
-            elif value is not None and not isinstance(value, Const):
+            if type(value) is Term:
+                if value in self.of:
+                    found.append((guard, value, self.of[value]))
+            elif value is not None and type(value) is not Const:
                 self._gather(found, value, guard, 6)
         return found
 
     def _gather(self, found: list[Input], container: Value, guard: int, depth: int) -> None:
         for inner_guard, inner in _contents(container):
             within = inner_guard if guard == TRUE else self.guards.both(guard, inner_guard)
-            if not within or isinstance(inner, Const):
+            if not within or type(inner) is Const:
                 continue
-            if isinstance(inner, Term):
+            if type(inner) is Term:
                 if inner in self.of:
                     found.append((within, inner, self.of[inner]))
             elif depth > 1:
                 self._gather(found, inner, within, depth - 1)
 
     def shape(self, value: Value | None, depth: int = 4) -> int:
-        if isinstance(value, Term):
+        if type(value) is Term:
             return self.of[value].shape if value in self.of else 0
-        if isinstance(value, Const):
+        if type(value) is Const:
             return hash(repr(value.value))
         if isinstance(value, Count):
             return hash(repr(value.witness))
@@ -78,13 +81,19 @@ class Tensors:
     def shape_of(self, term: Term, name: str) -> int:
         given = term.args if term.receiver is None else (term.receiver, *term.args)
         if term.kwargs:
-            given = (*given, *(value for key, value in term.kwargs.items() if key != "inplace"))
-        return hash((name, *map(self.shape, given)))
+            given = (*given, *[value for key, value in term.kwargs.items() if key != "inplace"])
+        known, parts = self.of, [hash(name)]
+        for value in given:
+            if type(value) is Term and value in known:  # most are: spare them the call
+                parts.append(known[value].shape)
+            else:
+                parts.append(self.shape(value))
+        return hash(tuple(parts))
 
     def needs_grad(self, tensor: Tensor) -> int:
         guards, needs = self.guards, FALSE
         for guard, _ in tensor.sources:
-            needs = guards.either(needs, guard)
+            needs = guards.either(needs, guard) if needs else guard
         for guard, weight in tensor.weights:
             needs = guards.either(needs, guards.both(guard, weight.enabled))
         return needs
@@ -120,7 +129,7 @@ class Tensors:
         for guard, through, tensor in inputs:
             for source_guard, parent in tensor.sources:
                 if linked := source_guard if guard == TRUE else guards.both(guard, source_guard):
-                    parents.append(Edge(linked, parent, through))
+                    parents.append(_edge((linked, parent, through)))
                     needs = guards.either(needs, linked) if needs else linked
             for leaf_guard, weight in tensor.weights:
                 leaves.append((guards.both(guard, leaf_guard), weight))
@@ -198,16 +207,17 @@ class Tensors:
 
     def network_weights(self, value: Value | None, guard: int = TRUE) -> list[tuple[int, Weight]]:
         """The weights of the networks that this value is or holds."""
-        if isinstance(value, Instance):
-            return []  # the library hands over an instance as its `whole`
-        if not isinstance(value, Term):
-            return [
-                entry
-                for inner_guard, inner in _contents(value)
-                if not isinstance(inner, Const)
-                for entry in self.network_weights(inner, self.guards.both(guard, inner_guard))
-            ]
-        term = next(roles.origins(value))
+        if type(value) is not Term:
+            if isinstance(value, Instance):
+                return []  # the library hands over an instance as its `whole`
+            found = []
+            for inner_guard, inner in _contents(value):
+                if type(inner) is not Const:
+                    found += self.network_weights(inner, self.guards.both(guard, inner_guard))
+            return found
+        if value in self._not_networks:
+            return []
+        term = roles.origins(value)[0]
         if term.kind is Kind.MARK and term.name == "whole":
             parts = self.network_weights(term.args[0], guard)
             return parts + self.weights_in(self.inputs(term.args, guard))
@@ -216,7 +226,10 @@ class Tensors:
         if term.kind is Kind.PICK:
             unsure = self.guards.both(guard, self.guards.doubt)
             return self.network_weights(Seq.of(*term.args), unsure)
-        return [(self.guards.both(guard, g), weight) for g, weight in self.ownership.within(term)]
+        held = self.ownership.within(term)
+        if not held:
+            self._not_networks.add(value)
+        return [*held] if guard == TRUE else [(self.guards.both(guard, g), w) for g, w in held]
 
 
 def _contents(value: Value | None) -> Sequence[tuple[int, Value]]:

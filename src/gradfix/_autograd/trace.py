@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any, TypeVar, cast
 
 from gradfix._autograd import conventions, operations, roles
@@ -71,6 +71,7 @@ class Trace:
         self.clears = state.gradients.clears
         self.faults = state.gradients.faults
         self._useful: dict[tuple[Backward, bool], set[Node]] = {}
+        self._plausible: dict[tuple[int, ...], bool] = {}
         self._answers: dict[Hashable, Any] = {}
 
     def once(self, build: Callable[..., _Answer], *arguments: Hashable) -> _Answer:
@@ -87,10 +88,14 @@ class Trace:
             yield from (node for _, node in self.tensor(term).sources)
 
     def is_plausible(self, *guards: int) -> bool:
-        joint = 1
-        for guard in guards:
-            joint = self.guards.both(joint, guard)
-        return bool(self.guards.plausible(joint))
+        if guards not in self._plausible:
+            joint = reduce(self.guards.both, guards)
+            self._plausible[guards] = bool(self.guards.plausible(joint))
+        return self._plausible[guards]
+
+    def terms(self, *kinds: Kind) -> list[Term]:
+        """The log's terms of these kinds, in order."""
+        return [term for term in self.machine.log if term.kind in kinds]
 
     def is_assumed(self, earlier: Term, later: Term) -> bool:
         return entries.is_assumed(self.machine, earlier, later)
@@ -127,6 +132,9 @@ class Trace:
 
     def trained_by(self, backward: Backward) -> set[Weight]:
         """The weights that the steps meant for this backward update with its gradients."""
+        return self.once(Trace._trained_by, backward)
+
+    def _trained_by(self, backward: Backward) -> set[Weight]:
         return {
             flow.weight
             for flow in backward.flows

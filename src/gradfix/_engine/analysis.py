@@ -81,14 +81,14 @@ def analyse(
 def _question(draft: Draft, entry: Entry, trace: Trace, manner: Manner) -> Analysis:
     sites = Sites(draft.original_line)
     analysis = Analysis(summarise(trace, sites), manner)
-    functions = {(f.file.path, f.function.node) for f in trace.machine.frames if f.function}
-    analysis.visited = {function_key(draft, path, node) for path, node in functions}
+    functions = {f.function.node: f.file.path for f in trace.machine.frames if f.function}
+    analysis.visited = {function_key(draft, path, node) for node, path in functions.items()}
     if not entry.function:
         analysis.visited.add((entry.path, 0))
-    for term in trace.machine.log:
+    for term in trace.terms(Kind.METHOD, Kind.SKIPPED):
         if term.kind is Kind.METHOD:
             analysis.unresolved.add(term.name)
-        elif term.kind is Kind.SKIPPED and term.name and not analysis.skipped:
+        elif term.name and not analysis.skipped:
             at = draft.original_span(Span.of(term.frame.file.path, term.node))
             analysis.skipped.append((at, term.name))
     for rule in RULES:

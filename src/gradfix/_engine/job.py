@@ -6,12 +6,14 @@ import os
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 from gradfix._engine.draft import Draft
 from gradfix._engine.entry_points import EntryPoints
 from gradfix._engine.findings import Presenter, display_path
 from gradfix._engine.planner import Planner, Policy, Verdict
 from gradfix._engine.settings import Settings
+from gradfix._engine.stack import in_one_chunk
 from gradfix._engine.suppressions import Suppressions
 from gradfix._engine.survey import survey
 from gradfix._results import Note, Result, Skipped
@@ -21,8 +23,7 @@ from gradfix._source.project import Project
 from gradfix._source.span import Span
 
 
-@dataclass(frozen=True)
-class Choices:
+class Choices(NamedTuple):
     """The options and the settings, resolved."""
 
     settings: Settings
@@ -52,7 +53,7 @@ class Job:
         self._presenter = Presenter(self._draft, self.choices.directory)
         result = Result()
         try:
-            result = self._repair()
+            result = in_one_chunk(self._repair)
         except Exception as error:
             self._fail(next((p for p in self.seeds if p in self.checked), self.seeds[0]), error)
         skipped = [

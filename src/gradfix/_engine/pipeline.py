@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,6 +12,7 @@ from gradfix._engine.job import Choices, Job
 from gradfix._engine.options import Options
 from gradfix._engine.seeds import may_hold_seed
 from gradfix._engine.settings import load_settings, resolve_rules
+from gradfix._engine.stack import deep_recursion
 from gradfix._engine.workers import run_jobs
 from gradfix._results import Result, Skipped
 from gradfix._rules.catalog import NAMES
@@ -22,7 +21,6 @@ from gradfix._source.imports import ImportGraph
 from gradfix._source.project import Project
 from gradfix._source.reading import is_notebook
 
-_RECURSION_LIMIT = 8_000
 # Up to this size every file is parsed, so that each broken one is named. Beyond it, a file is
 # parsed only if it is named outright, may hold a fault, or leads to or from one that may.
 _BYTES_PARSED_ANYWAY = 1_000_000
@@ -85,7 +83,7 @@ def _run_project(
     options: Options,
 ) -> Result:
     project = Project(root, dict.fromkeys((*found.files, *others)), given)
-    with _deep_recursion():
+    with deep_recursion():
         jobs = list(_jobs(project, found, choices))
         results = run_jobs(jobs, options.workers, options.on_progress)
         seeds = {path for job in jobs for path in job.seeds}
@@ -141,16 +139,6 @@ def _jobs(project: Project, found: Discovery, choices: Choices) -> Iterator[Job]
 def _is_very_large(project: Project, paths: Iterable[Path]) -> bool:
     scripts = (path for path in paths if not is_notebook(path))
     return sum(len(project.data(path)) for path in scripts) > _BYTES_READ_THOROUGHLY
-
-
-@contextmanager
-def _deep_recursion() -> Iterator[None]:
-    limit = sys.getrecursionlimit()
-    sys.setrecursionlimit(_RECURSION_LIMIT)
-    try:
-        yield
-    finally:
-        sys.setrecursionlimit(limit)
 
 
 def _merged(results: Sequence[Result], files_checked: int) -> Result:

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import NamedTuple
 
 from gradfix._engine.analysis import Analysis, Key, Proposal, analyse, function_key
 from gradfix._engine.draft import Draft
@@ -37,8 +38,7 @@ class Verdict:
     objection: str | None = None
 
 
-@dataclass(frozen=True)
-class Policy:
+class Policy(NamedTuple):
     is_editable: Callable[[Path], bool]
     is_wanted: Callable[[Verdict], bool]  # whether a fix that passed is to be made
     may_be_differentiated: Callable[[Path, str], bool]  # a function, by code that is not analysed
@@ -151,7 +151,9 @@ class Planner:
         keys = {proposal.key for proposal, _ in batch}
         analyses = {}
         for entry, before in self.analyses.items():
-            if touched & before.visited or any(p.key in keys for p in before.proposals):
+            if _stays_the_same(before, batch):
+                analyses[entry] = replace(before, proposals=[])
+            elif touched & before.visited or any(p.key in keys for p in before.proposals):
                 after = analyses[entry] = analyse(draft, entry, self._watched, before)
                 if reason := objection(before.summary, after.summary, batch):
                     return reason
@@ -223,6 +225,16 @@ class Planner:
                 yield verdict
             elif verdict.objection and not is_told:
                 self.withheld.append(verdict)
+
+
+def _stays_the_same(before: Analysis, batch: Sequence[Attempt]) -> bool:
+    """Whether a new run could only repeat this one, and no other fix needs its new places."""
+    keys = {proposal.key for proposal, _ in batch}
+    return (
+        all(candidate.is_same_run for _, candidate in batch)
+        and keys.isdisjoint(before.held_back)
+        and all(p.key in keys and p.report.candidates[0].is_same_run for p in before.proposals)
+    )
 
 
 def _stage(proposal: Proposal) -> Stage:

@@ -40,20 +40,18 @@ def _unpacked(m: Machine, target: ast.Tuple | ast.List, value: Value) -> list[Va
 def run_assignment(m: Machine, node: ast.Assign | ast.AnnAssign) -> None:
     if node.value is None:
         return
-    targets = node.targets if isinstance(node, ast.Assign) else [node.target]
     value = m.evaluate(node.value)
-    is_top = m.frame.function is None or m.frame.function.name == "__init__"
-    if (
-        isinstance(node.value, ast.Constant)
-        and node.value.value is not None
-        and is_top
-        and m.trip is None
-    ):
-        value = Const(node.value.value, is_setting=True)
-    elif isinstance(node, ast.Assign) and m.lateness and syntax.updates_itself(node):
+    if m.trip is None:
+        if type(node.value) is ast.Constant and node.value.value is not None and _is_setup(m):
+            value = Const(node.value.value, is_setting=True)
+    elif type(value) is not Term and type(node) is ast.Assign and syntax.updates_itself(node):
         value = operators.widened(m, NONE, value)
-    for target in targets:
+    for target in node.targets if isinstance(node, ast.Assign) else [node.target]:
         assign(m, target, value)
+
+
+def _is_setup(m: Machine) -> bool:
+    return m.frame.function is None or m.frame.function.name == "__init__"
 
 
 def run_update(m: Machine, node: ast.AugAssign) -> None:

@@ -32,36 +32,37 @@ _PURE_METHODS = frozenset({"lower", "upper", "startswith", "endswith", "get", "s
 
 
 def evaluate_call(m: Machine, node: ast.Call) -> Value:
-    if not isinstance(node.func, ast.Attribute):
-        callee = m.evaluate(node.func)
-        return call_value(m, callee, _arguments(m, node, []))
-    receiver = m.evaluate(node.func.value)
-    is_name = isinstance(receiver, Term) and receiver.kind is Kind.IMPORT
-    call = _arguments(m, node, [] if is_name else [(node.func.value, receiver)])
-    name = node.func.attr
-    return m.library.direct_call(m, receiver, name, call) or call_method(m, receiver, name, call)
+    function = node.func
+    if type(function) is not ast.Attribute:
+        return call_value(m, m.evaluate(function), _arguments(m, node, []))
+    receiver, name = m.evaluate(function.value), function.attr
+    is_name = type(receiver) is Term and receiver.kind is Kind.IMPORT
+    call = _arguments(m, node, [] if is_name else [(function.value, receiver)])
+    if name in m.library.direct_methods:
+        return m.library.direct_call(m, receiver, name, call)
+    return call_method(m, receiver, name, call)
 
 
 def _arguments(m: Machine, node: ast.Call, operands: list[tuple[ast.expr, Value]]) -> Call:
     call = Call(node, [], {}, operands)
     for argument in node.args:
-        inner = argument.value if isinstance(argument, ast.Starred) else argument
-        value = m.evaluate(inner)
-        operands.append((inner, value))
-        if inner is argument:
+        if type(argument) is not ast.Starred:
+            value = m.evaluate(argument)
+            operands.append((argument, value))
             call.args.append(value)
             continue
-        items = m.collect(value, inner)
+        value = m.evaluate(argument.value)
+        operands.append((argument.value, value))
+        items = m.collect(value, argument.value)
         values = present(m, items) if isinstance(items, Seq) else None
         call.args += [spread(m, items, call)] if values is None else values
         call.is_open |= values is None or (isinstance(items, Seq) and not items.is_exact)
     for keyword in node.keywords:
         value = m.evaluate(keyword.value)
         operands.append((keyword.value, value))
-        table = unwrapped(value)
         if keyword.arg is not None:
             call.kwargs[keyword.arg] = value
-        elif isinstance(table, Table):
+        elif isinstance(table := unwrapped(value), Table):
             for _, key, item in table_items(m, table):
                 call.kwargs[str(key.value) if isinstance(key, Const) else "**"] = item
             call.is_open |= not table.is_exact or "**" in call.kwargs

@@ -143,5 +143,7 @@ def _setup_methods(m: Machine, instance: Instance, target: str) -> Iterator[str]
 
 def is_assumed(m: Machine, earlier: Term, later: Term) -> bool:
     """Whether only the assumption that a method is called again puts one after the other."""
+    if m.assumed_loop is None:
+        return False
     trips = [list(term.trip.stack())[-1] for term in (earlier, later) if term.trip]
     return len(trips) == 2 and trips[0] is not trips[1] and trips[0].loop is m.assumed_loop

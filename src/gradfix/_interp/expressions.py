@@ -267,3 +267,7 @@ EVALUATORS: dict[type[ast.expr], Callable[[Machine, Any], Value]] = {
     ast.Await: lambda m, node: m.evaluate(node.value),
     ast.Starred: lambda m, node: m.evaluate(node.value),
 }
+# Such as the template strings of a later Python.
+EVALUATORS |= {
+    kind: Machine.unknown for kind in ast.expr.__subclasses__() if kind not in EVALUATORS
+}

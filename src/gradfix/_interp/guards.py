@@ -64,12 +64,12 @@ class Guards:
         self._limit = len(self._conjunctions) + self._budget
 
     def both(self, left: int, right: int) -> int:
+        if left == right:
+            return left
         if left > right:
             left, right = right, left
         if left <= TRUE:
             return right if left else FALSE
-        if left == right:
-            return left
         if left ^ 1 == right:
             return FALSE
         known = self._conjunctions.get((left, right))
@@ -78,13 +78,17 @@ class Guards:
         return known
 
     def either(self, left: int, right: int) -> int:
-        return self.both(left ^ 1, right ^ 1) ^ 1
+        if not left or left == right:
+            return right
+        return self.both(left ^ 1, right ^ 1) ^ 1 if right else left
 
     def without(self, left: int, right: int) -> int:
-        return self.both(left, right ^ 1)
+        if left == right:
+            return FALSE
+        return self.both(left, right ^ 1) if right else left
 
     def implies(self, left: int, right: int) -> bool:
-        return not self.both(left, right ^ 1)
+        return left == right or not self.both(left, right ^ 1)
 
     def select(self, condition: int, then: int, otherwise: int) -> int:
         return self.either(self.both(condition, then), self.without(otherwise, condition))

@@ -13,6 +13,8 @@ if TYPE_CHECKING:
 class Library(Protocol):
     """Each hook may answer None: the interpreter then logs an operation that it does not know."""
 
+    direct_methods: frozenset[str]  # for `direct_call`
+
     def owns(self, module: str) -> bool:
         """Whether this absolute import is the library, even if the project has such a folder."""
 
@@ -38,8 +40,8 @@ class Library(Protocol):
     def inherited(self, m: Machine, instance: Instance, name: str) -> Value | None:
         """What a base class from the library gives the instance under this name."""
 
-    def direct_call(self, m: Machine, receiver: Value, name: str, call: Call) -> Value | None:
-        """See a method call that the source spells out, before it is made."""
+    def direct_call(self, m: Machine, receiver: Value, name: str, call: Call) -> Value:
+        """Make a call of one of `direct_methods` that the source spells out."""
 
     def exposed(self, m: Machine, value: Value, call: Call) -> Value:
         """The value as code that is not seen gets it."""

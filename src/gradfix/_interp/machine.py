@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -128,12 +128,12 @@ class Machine(ABC):
                 break
 
     def tick(self) -> int:
-        self.time += 1
+        self.time = time = self.time + 1
         if self.patience is not None and self.effort > self.patience:
             raise budgets.FruitlessError("it leads nowhere of interest soon enough")
-        if self.time > self._most_steps:
+        if time > self._most_steps:
             raise budgets.BudgetError(f"it takes more than {self._most_steps:,} steps")
-        return self.time
+        return time
 
     def emit(
         self,
@@ -160,8 +160,11 @@ class Machine(ABC):
         args = self.snapshots(call.args, node)
         return self.emit(kind, node, name, receiver, args, kwargs, call.operands)
 
-    def snapshots(self, values: Iterable[Value], node: ast.expr | ast.stmt) -> list[Value]:
-        return [v if type(v) in IMMUTABLE else self.snapshot(v, node) for v in values]
+    def snapshots(self, values: Collection[Value], node: ast.expr | ast.stmt) -> list[Value]:
+        for value in values:
+            if type(value) not in IMMUTABLE:
+                return [self.snapshot(value, node) for value in values]
+        return [*values]
 
     def unknown(self, node: ast.expr | ast.stmt, *made_from: Value) -> Term:
         return self.emit(Kind.UNKNOWN, node, args=self.snapshots(made_from, node))
@@ -203,7 +206,7 @@ class Machine(ABC):
 
     def snapshot(self, value: Value, node: ast.expr | ast.stmt, depth: int = 4) -> Value:
         """The value as it is now, safe from later changes to the containers in it."""
-        if isinstance(value, (Term, Const)) or not depth:
+        if type(value) in IMMUTABLE or not depth:
             return value
         if isinstance(value, Seq):
             entries = [(g, self.snapshot(v, node, depth - 1)) for g, v in value.entries]
@@ -244,7 +247,8 @@ class Machine(ABC):
             return None
         if self._dependencies is not None and binding.target is not None:
             self._dependencies.append((cells, key, binding))
-        if binding.guard == TRUE and self.live and not isinstance(binding.value, Choice):
+        live = self.live
+        if binding.guard in (TRUE, live) and live and type(binding.value) is not Choice:
             if node is not None and binding.target is not None:
                 binding.readers.append((node, self.execution))
                 self.execution.reads.append((node, binding))

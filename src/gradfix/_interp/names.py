@@ -23,15 +23,23 @@ _BUILTINS = frozenset(dir(builtins)) | {"xrange", "unicode"}
 
 def load(m: Machine, node: ast.Name) -> Value:
     name = node.id
-    scope: Scope | None = m.frame.scope.redirected.get(name, m.frame.scope)
-    while scope is not None:
-        if (value := read(m, scope, name, node)) is not None:
-            return value
-        if name in scope.cells and scope.owner is None:
-            return m.unknown(node)  # bound only on other paths
-        if scope.parent is None and (value := _from_stars(m, scope, name, node)) is not None:
-            return value
+    scope = m.frame.scope
+    if scope.redirected:
+        scope = scope.redirected.get(name, scope)
+    while True:
+        if scope.pending and name in scope.pending:
+            _define(m, scope, name)
+        if name in scope.cells:
+            value = m.read(scope.cells, name, node)
+            if value is not None:
+                return _resolved(m, scope, name, value) if type(value) is Native else value
+            if scope.owner is None:
+                return m.unknown(node)  # bound only on other paths
+        if scope.parent is None:
+            break
         scope = scope.parent
+    if (value := _from_stars(m, scope, name, node)) is not None:
+        return value
     if name == "__name__":
         return Const("imported")
     if name in _BUILTINS:
@@ -41,24 +49,31 @@ def load(m: Machine, node: ast.Name) -> Value:
     return m.identify(m.emit(Kind.FREE, node, name), "free", m.frame.file.path, name)
 
 
-def read(m: Machine, scope: Scope, name: str, node: ast.expr | None = None) -> Value | None:
-    if scope.pending is not None and name in scope.pending:
+def read(m: Machine, scope: Scope, name: str) -> Value | None:
+    if scope.pending and name in scope.pending:
         _define(m, scope, name)
     if name not in scope.cells:
         return None
-    value = m.read(scope.cells, name, node)
-    if isinstance(value, Native) and value.name == "import":
-        binding = scope.cells[name]
-        binding.value = m.unknown(m.execution.node)  # what an import cycle sees
-        value = binding.value = value.run(Call(m.execution.node, []))
-    return value
+    value = m.read(scope.cells, name)
+    return _resolved(m, scope, name, value) if type(value) is Native else value
+
+
+def _resolved(m: Machine, scope: Scope, name: str, value: Native) -> Value:
+    """An import is carried out when its name is first read."""
+    if value.name != "import":
+        return value
+    binding = scope.cells[name]
+    binding.value = m.unknown(m.execution.node)  # what an import cycle sees
+    binding.value = value.run(Call(m.execution.node, []))
+    return binding.value
 
 
 def store(m: Machine, name: str, value: Value, target: ast.expr | None = None) -> None:
-    scope = m.frame.scope.redirected.get(name, m.frame.scope)
-    if scope.pending is not None and scope is not m.frame.scope and name in scope.pending:
-        _define(m, scope, name)
-    if scope is not m.frame.scope:
+    scope = m.frame.scope
+    if name in scope.redirected:
+        scope = scope.redirected[name]
+        if scope.pending and name in scope.pending:
+            _define(m, scope, name)
         m.changes.append((m.time, 0))
     m.write(scope.cells, name, value, scope.guard, target)
 

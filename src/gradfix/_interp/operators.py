@@ -32,7 +32,7 @@ def operate(
     operands: Sequence[Operand] = (),
 ) -> Value:
     for index, value in enumerate(values):
-        if isinstance(value, Choice) and not any(isinstance(v, Term) for _, v in value.options):
+        if type(value) is Choice and not any(isinstance(v, Term) for _, v in value.options):
 
             def with_option(option: Value, index: int = index) -> Value:
                 chosen = [*values[:index], option, *values[index + 1 :]]

@@ -8,6 +8,19 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TypeVar
 
 FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
+_COMPOUND = frozenset(
+    {
+        ast.If,
+        ast.For,
+        ast.AsyncFor,
+        ast.While,
+        ast.With,
+        ast.AsyncWith,
+        ast.Try,
+        ast.TryStar,
+        ast.Match,
+    }
+)
 _Node = TypeVar("_Node", bound=ast.AST)
 _Answer = TypeVar("_Answer")
 
@@ -38,7 +51,7 @@ def statements_in(block: Sequence[ast.stmt]) -> Iterator[ast.stmt]:
     """All statements at any depth, but not inside functions and classes."""
     for statement in block:
         yield statement
-        if not isinstance(statement, (*FUNCTIONS, ast.ClassDef)):
+        if type(statement) in _COMPOUND:
             for inner in blocks_of(statement):
                 yield from statements_in(inner)
 

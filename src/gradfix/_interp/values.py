@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -225,11 +225,11 @@ IMMUTABLE = frozenset({Term, Const, Count})
 
 
 def options_of(value: Value) -> Sequence[Option]:
-    return value.options if isinstance(value, Choice) else ((TRUE, value),)
+    return value.options if type(value) is Choice else ((TRUE, value),)
 
 
 def dotted_name(value: Value | None) -> str:
-    return value.name if isinstance(value, Term) and value.kind is Kind.IMPORT else ""
+    return value.name if type(value) is Term and value.kind is Kind.IMPORT else ""
 
 
 def bindings_of(binding: Binding | None) -> Iterator[Binding]:
@@ -238,17 +238,26 @@ def bindings_of(binding: Binding | None) -> Iterator[Binding]:
         binding = binding.previous
 
 
-def terms_in(value: Value | None, depth: int = 6) -> Iterator[Term]:
+def terms_in(value: Value | None, depth: int = 6) -> Sequence[Term]:
     """Every term that the value may be, or may hold as a container."""
-    if isinstance(value, Term):
-        yield value
-    elif depth and isinstance(value, (Choice, Seq)):
-        for _, inner in value.options if isinstance(value, Choice) else value.entries:
-            if isinstance(inner, Term):
-                yield inner
-            else:
-                yield from terms_in(inner, depth - 1)
-    elif depth and isinstance(value, Table):
-        for cell in value.cells.values():
-            for binding in bindings_of(cell):
-                yield from terms_in(binding.value, depth - 1)
+    if type(value) is Term:
+        return (value,)
+    if type(value) is Seq:
+        inner = [entry for _, entry in value.entries]
+    elif type(value) is Choice:
+        inner = [option for _, option in value.options]
+    elif type(value) is Table:
+        inner = [binding.value for cell in value.cells.values() for binding in bindings_of(cell)]
+    else:
+        return ()
+    return terms_among(inner, depth - 1) if depth else ()
+
+
+def terms_among(values: Iterable[Value | None], depth: int = 6) -> list[Term]:
+    found = []
+    for value in values:
+        if type(value) is Term:
+            found.append(value)
+        elif type(value) is not Const:
+            found += terms_in(value, depth)
+    return found

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from gradfix._rewrite import lexing
 from gradfix._rewrite.blocks import all_patches
@@ -18,8 +18,7 @@ from gradfix._source.document import Document, UnreadableError
 from gradfix._source.span import Span, Splice
 
 
-@dataclass(frozen=True)
-class Rewritten:
+class Rewritten(NamedTuple):
     document: Document
     tree: ast.Module
     # The old line and column of the character at a new line and column, as `ast` counts them.

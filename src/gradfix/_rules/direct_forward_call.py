@@ -47,5 +47,6 @@ def _candidates(call: DirectCall, *, is_crash: bool) -> Iterator[Candidate]:
     description, edits = f"Call `{call.name}` itself", (CallModule(call.call),)
     if call.hooked is Hooked.NO or is_crash:
         risk = None if call.is_proven else f"only its use suggests that `{call.name}` is a module"
-        yield Candidate(description, edits, Promise.SAME_GRADIENTS, risk)
+        is_same_run = call.is_same_run and not is_crash
+        yield Candidate(description, edits, Promise.SAME_GRADIENTS, risk, is_same_run=is_same_run)
     yield Candidate(description, edits, Promise.NO_FAULT, _HOOK_RISK)

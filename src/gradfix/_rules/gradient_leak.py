@@ -50,8 +50,8 @@ def _strays(trace: Trace, backward: Backward) -> dict[Step, Flow]:
     return {
         flow.step: flow
         for flow in backward.flows
-        if flow.step.updates and not trace.is_assumed(backward.term, flow.step.term)
         if trace.is_plausible(flow.guard, backward.meant_for.get(flow.step, 0) ^ 1)
+        if flow.step.updates and not trace.is_assumed(backward.term, flow.step.term)
         if flow.step.optimizer is None or flow.weight.is_network or flow.weight.owners
     }
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, IntEnum, auto
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from gradfix._results import Flow, Severity
 from gradfix._rewrite.edits import Edit
@@ -48,6 +48,7 @@ class Candidate:
     promise: Promise
     risk: str | None = None  # why it is unsafe
     at: Span | None = None  # where the finding is shown if this candidate is taken
+    is_same_run: bool = False  # the interpreter takes the same path before and after
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,8 +67,7 @@ class Report:
     has_own_cause: bool = False  # it is told beside other reports on the same failure
 
 
-@dataclass(frozen=True)
-class HoldBack:
+class HoldBack(NamedTuple):
     """A rule has a reason not to report here."""
 
     at: Span

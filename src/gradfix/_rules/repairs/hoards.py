@@ -28,10 +28,11 @@ class Hoard(NamedTuple):
 def hoards(trace: Trace) -> Iterator[Hoard]:
     seen: set[object] = set()
     for node in trace.state.tensors.nodes:
-        statement = node.term.by
-        key = tuple(execution.node for execution in statement.stack())
-        is_sum = node.term.name == "add" and node not in trace.reached and key not in seen
-        grows = is_sum and _continues_itself(trace, node) and not _is_within_one_update(trace, node)
+        if node.term.name != "add" or node in trace.reached:
+            continue
+        key = tuple(execution.node for execution in node.term.by.stack())
+        is_new = key not in seen
+        grows = is_new and _continues_itself(trace, node) and not _is_within_one_update(trace, node)
         if grows and (hoard := _total(trace, node)):
             seen.add(key)
             yield hoard
@@ -129,12 +130,11 @@ def _is_spent(trace: Trace, value: Term, statement: Execution, *, is_training: b
     if (
         not nodes
         or value.kind is Kind.ATTRIBUTE
+        or trace.gap
+        or any(is_network_frame(frame) for frame in statement.frame.stack())
         or ports.nesting_of(trace, value) != ()
         or not is_surely_tensor(trace, value)
-        or trace.gap
     ):
-        return False
-    if any(is_network_frame(frame) for frame in statement.frame.stack()):
         return False
     behind = [node for node in trace.behind_nodes(nodes) if node.layers or node.weights]
     last = behind[0] if behind else None

@@ -23,19 +23,22 @@ class _Uses(NamedTuple):
 
 def _uses(trace: Trace) -> _Uses:
     uses = _Uses(set(), set(), set())
-    for term in trace.machine.log:
-        receivers = [v for _, v in options_of(term.receiver or term) if isinstance(v, Term)]
+    for term in trace.terms(Kind.METHOD, Kind.ITEM, Kind.CALL, Kind.OPERATOR, Kind.UPDATE):
         if term.kind is Kind.METHOD and term.name in _OF_CONTAINERS:
-            uses.as_container.update(receivers)
+            uses.as_container.update(_receivers(term))
         elif term.kind is Kind.METHOD and operations.effect_of(term.name):
-            uses.by_method.update(receivers)
+            uses.by_method.update(_receivers(term))
         elif term.kind is Kind.ITEM and isinstance(getattr(term.args[0], "value", None), str):
-            uses.as_container.update(receivers)
+            uses.as_container.update(_receivers(term))
         elif _takes_tensors(term):
             given = (option for value in term.args for _, option in options_of(value))
             uses.as_operand.update(value for value in given if isinstance(value, Term))
     uses.by_method.update(loss for backward in trace.backwards for loss in backward.losses)
     return uses
+
+
+def _receivers(term: Term) -> list[Term]:
+    return [value for _, value in options_of(term.receiver or term) if isinstance(value, Term)]
 
 
 def _takes_tensors(term: Term) -> bool:

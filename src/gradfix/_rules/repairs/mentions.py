@@ -30,9 +30,17 @@ class Mention(NamedTuple):
     outcome: Outcome
 
 
-def mentions(trace: Trace) -> Iterator[Mention]:
+def mentions(trace: Trace) -> list[Mention]:
+    return trace.once(_all_mentions)
+
+
+def _all_mentions(trace: Trace) -> list[Mention]:
+    return list(_found(trace))
+
+
+def _found(trace: Trace) -> Iterator[Mention]:
     named: dict[Term, Outcome | None] = {}
-    for term in trace.machine.log:
+    for term in trace.terms(Kind.DISCARD, Kind.ATTRIBUTE):
         if term.kind is Kind.DISCARD and _is_training_method(trace, term):
             yield Mention(term, Outcome.DOES_NOTHING)
         is_method = term.kind is Kind.ATTRIBUTE and term.name in _TENSOR_METHODS

@@ -41,7 +41,7 @@ class Way(Enum):
     OUT_OF_MAKER = auto()  # the expression that made it
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Port:
     node: ast.expr
     frame: Frame  # in which the expression stands

@@ -5,8 +5,8 @@ from __future__ import annotations
 import ast
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from enum import Enum, auto
+from typing import NamedTuple
 
 from gradfix._autograd import conventions, modules, roles
 from gradfix._autograd.graph import Node
@@ -40,8 +40,7 @@ class Hooked(Enum):
     REBUILDS_WEIGHT = auto()  # without it, the second backward raises
 
 
-@dataclass(frozen=True)
-class DirectCall:
+class DirectCall(NamedTuple):
     call: Span
     at: Span  # the `.forward`
     name: str
@@ -50,12 +49,13 @@ class DirectCall:
     hooked: Hooked = Hooked.NO
     hook_at: Span | None = None
     is_given_unseen: bool = False  # a parameter, in a run that did not come through any caller
+    is_same_run: bool = False  # one of the project's modules, with no hook to run
 
 
 def direct_calls(trace: Trace) -> Iterator[DirectCall]:
     seen: set[object] = set()
-    for mark in trace.machine.log:
-        if mark.kind is not Kind.MARK or mark.name != "direct" or mark.receiver is None:
+    for mark in trace.terms(Kind.MARK):
+        if mark.name != "direct" or mark.receiver is None:
             continue
         call, file = mark.node, mark.frame.file
         assert isinstance(call, ast.Call) and isinstance(call.func, ast.Attribute)
@@ -77,6 +77,7 @@ def direct_calls(trace: Trace) -> Iterator[DirectCall]:
                     hooked,
                     hook_at,
                     _is_given_unseen(receiver, obstacle),
+                    isinstance(receiver, Instance) and not trace.hooks.of(receiver),
                 )
 
 
@@ -119,7 +120,7 @@ def _judge(trace: Trace, mark: Term, receiver: Value) -> tuple[str | None, bool]
         return "this is a class or a parent's method, not a module", True
     if "forward" in trace.machine.term_cells.get(receiver.origin, ()):
         return "its `forward` has been replaced", True
-    term, known = next(roles.origins(receiver)), trace.state.roles
+    term, known = roles.origins(receiver)[0], trace.state.roles
     if term in known.modules or modules.layer_name(term):
         return None, True
     if any(ancestor in known.modules for ancestor in roles.ancestors_of(term)) and _is_layer_part(
@@ -127,7 +128,7 @@ def _judge(trace: Trace, mark: Term, receiver: Value) -> tuple[str | None, bool]
     ):
         return None, True
     is_trained = any(_runs_at(node, mark) for node in trace.reached) or any(
-        _runs_at(node, None) and next(roles.origins(node.term.receiver), None) is term
+        _runs_at(node, None) and roles.first_origin(node.term.receiver) is term
         for node in trace.reached
     )
     if term in known.networks and is_trained:

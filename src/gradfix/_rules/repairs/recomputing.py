@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from gradfix._autograd.graph import Node
 from gradfix._interp import syntax
@@ -21,8 +22,7 @@ _MOST_STATEMENTS = 25
 _CARRIABLE = (ast.Assign, ast.AnnAssign, ast.AugAssign, ast.Expr, ast.If, ast.With, ast.For)
 
 
-@dataclass(frozen=True)
-class Recomputation:
+class Recomputation(NamedTuple):
     edits: tuple[Edit, ...]
     what: str  # the first statement's target, or its text
     is_move: bool

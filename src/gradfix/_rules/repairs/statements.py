@@ -91,7 +91,7 @@ def scope_node(frame: Frame) -> ast.AST:
 @syntax.remembered
 def _loads(root: ast.AST) -> dict[str, list[ast.expr]]:
     found: dict[str, list[ast.expr]] = {}
-    for node in ast.walk(root):
+    for node in syntax.walk(root):
         if isinstance(node, ast.Name | ast.Attribute) and isinstance(node.ctx, ast.Load):
             prefix = "." if isinstance(node, ast.Attribute) else ""
             found.setdefault(prefix + syntax.last_name(node), []).append(node)
@@ -125,7 +125,7 @@ def _is_local_elsewhere(frame: Frame, load: ast.expr) -> bool:
                     getattr(node, "id", None) == name
                     and isinstance(getattr(node, "ctx", 0), ast.Store)
                 )
-                for node in ast.walk(statement)
+                for node in syntax.walk(statement)
             )
     return False
 
