@@ -15,7 +15,7 @@ from gradfix._interp.guards import TRUE
 from gradfix._interp.records import Execution
 from gradfix._interp.values import Kind, Term
 
-Site = tuple[tuple[Path, int], ...]  # a statement and its callers, by their first lines as read
+Site = tuple[tuple[str, int], ...]  # a statement and its callers, by their first lines as read
 Occurrence = tuple[Site, int]
 FaultKey = tuple[Site, Site]  # the backward, and the broken node
 
@@ -55,7 +55,7 @@ class Sites:
             return ()
         if execution not in self._known:
             path, node = execution.frame.file.path, execution.node
-            here = (path, self._original_line(path, node.lineno, node.col_offset))
+            here = (str(path), self._original_line(path, node.lineno, node.col_offset))
             self._known[execution] = (here, *self._of(execution.frame.caller))
         return self._known[execution]
 

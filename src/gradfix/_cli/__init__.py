@@ -14,7 +14,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
     try:
         from gradfix._cli.plain_call import run_if_plain  # here, so that an early Ctrl-C is quiet
 
-        run_if_plain(sys.argv[1:] if arguments is None else arguments)
+        status = run_if_plain(sys.argv[1:] if arguments is None else arguments)
+        if status is not None:
+            sys.exit(int(status))
 
         from gradfix._cli.app import build_app
 

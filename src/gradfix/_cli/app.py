@@ -1,21 +1,21 @@
 """Puts the commands together."""
 
 from collections.abc import Callable
-from typing import Annotated
+from functools import wraps
+from typing import Annotated, ParamSpec
 
 import typer
 
-from gradfix._cli.apply import apply
-from gradfix._cli.check import check
 from gradfix._cli.console import Console
-from gradfix._cli.diff import diff
+from gradfix._cli.declarations import apply, check, diff
 from gradfix._cli.explain import explain
 from gradfix._cli.pr import pr
-from gradfix._cli.status import Status, exiting
+from gradfix._cli.status import Status, status_of
 from gradfix._cli.verify import VerifyCommand, verify
 from gradfix._version import __version__
 
 COMMANDS: tuple[Callable[..., Status], ...] = (check, diff, apply, explain, pr)
+_Arguments = ParamSpec("_Arguments")
 
 
 def build_app() -> typer.Typer:
@@ -31,6 +31,14 @@ def build_app() -> typer.Typer:
         app.command()(exiting(command))
     app.command(cls=VerifyCommand)(exiting(verify))
     return app
+
+
+def exiting(command: Callable[_Arguments, Status]) -> Callable[_Arguments, None]:
+    @wraps(command)
+    def run(*args: _Arguments.args, **kwargs: _Arguments.kwargs) -> None:
+        raise typer.Exit(int(status_of(lambda: command(*args, **kwargs))))
+
+    return run
 
 
 @exiting

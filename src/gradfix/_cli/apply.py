@@ -1,51 +1,29 @@
 """`gradfix apply`."""
 
+from __future__ import annotations
+
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING
 
-import typer
-
-from gradfix._cli import parameters
 from gradfix._cli.console import Console
 from gradfix._cli.diff import preview, print_changes
 from gradfix._cli.request import Request
 from gradfix._cli.status import Status
 from gradfix._report.summary import render_repairs
 from gradfix._results import GradfixError, Result
-from gradfix._verify.gate import Gate, gate_of
+
+if TYPE_CHECKING:
+    from gradfix._verify.gate import Gate
 
 
 def apply(
-    paths: parameters.Paths = None,
-    select: parameters.Select = None,
-    ignore: parameters.Ignore = None,
-    unsafe_fixes: parameters.UnsafeFixes = None,
-    stdin_filename: parameters.StdinFilename = None,
-    workers: parameters.Workers = None,
-    verbose: parameters.Verbose = False,
-    force_exclude: parameters.ForceExclude = False,
-    dry_run: Annotated[
-        bool, typer.Option("--dry-run", help="Write nothing: the same as diff.")
-    ] = False,
-    interactive: Annotated[
-        bool, typer.Option("--interactive", "-i", help="Ask about each fix.")
-    ] = False,
-    patch: Annotated[
-        str | None,
-        typer.Option(metavar="FILE", help="Apply this saved patch instead of looking for fixes."),
-    ] = None,
-    verify: parameters.Verify = None,
-    steps: parameters.VerifySteps = None,
-    timeout: parameters.VerifyTimeout = None,
+    request: Request,
+    gate: Gate | None = None,
+    patch: str | None = None,
+    *,
+    dry_run: bool = False,
+    interactive: bool = False,
 ) -> Status:
-    """Write the fixes, and print them as a patch.
-
-    With - as the path, print the fixed source instead.
-    """
-    request = Request(
-        paths, select, ignore, unsafe_fixes, stdin_filename, workers, verbose, force_exclude
-    )
-    gate = gate_of(verify, steps, timeout)
     if gate and dry_run:
         raise GradfixError("--verify cannot be combined with --dry-run: use `gradfix verify`")
     if gate and (patch is not None or request.reads_stdin):
@@ -53,7 +31,7 @@ def apply(
     if patch is not None:
         from gradfix._cli.apply_patch import apply_patch
 
-        if interactive or paths or select or ignore or force_exclude or unsafe_fixes is not None:
+        if interactive or request.has_choices:
             raise GradfixError("--patch applies the whole patch: it takes no paths or choices")
         return apply_patch(patch, dry_run=dry_run)
     if interactive and (dry_run or request.reads_stdin):

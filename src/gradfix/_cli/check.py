@@ -4,11 +4,7 @@ import os
 from dataclasses import replace
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
 
-import typer
-
-from gradfix._cli import parameters
 from gradfix._cli.console import Console
 from gradfix._cli.output import Output
 from gradfix._cli.request import Request
@@ -28,25 +24,11 @@ class Format(StrEnum):
 
 
 def check(
-    paths: parameters.Paths = None,
-    select: parameters.Select = None,
-    ignore: parameters.Ignore = None,
-    unsafe_fixes: parameters.UnsafeFixes = None,
-    stdin_filename: parameters.StdinFilename = None,
-    workers: parameters.Workers = None,
-    verbose: parameters.Verbose = False,
-    force_exclude: parameters.ForceExclude = False,
-    output_format: Annotated[Format, typer.Option(help="How to print the findings.")] = Format.TEXT,
-    output: parameters.OutputFile = None,
-    changed_since: Annotated[
-        str | None,
-        typer.Option(metavar="REF", help="Report only on files changed since this git revision."),
-    ] = None,
+    request: Request,
+    output_format: Format = Format.TEXT,
+    output: str | None = None,
+    changed_since: str | None = None,
 ) -> Status:
-    """Report the mistakes; change no code."""
-    request = Request(
-        paths, select, ignore, unsafe_fixes, stdin_filename, workers, verbose, force_exclude
-    )
     destination = Output(output)
     result = request.analyse() if changed_since is None else _recent(request, changed_since)
     # Workflow commands name the skipped files themselves, in a way that the runner cannot misread.

@@ -2,11 +2,7 @@
 
 from collections.abc import Sequence
 from enum import StrEnum
-from typing import Annotated
 
-import typer
-
-from gradfix._cli import parameters
 from gradfix._cli.console import Console
 from gradfix._cli.output import Output
 from gradfix._cli.request import Request
@@ -21,25 +17,6 @@ class Format(StrEnum):
     PATCH = "patch"
     HTML = "html"
     MARKDOWN = "markdown"
-
-
-def diff(
-    paths: parameters.Paths = None,
-    select: parameters.Select = None,
-    ignore: parameters.Ignore = None,
-    unsafe_fixes: parameters.UnsafeFixes = None,
-    stdin_filename: parameters.StdinFilename = None,
-    workers: parameters.Workers = None,
-    verbose: parameters.Verbose = False,
-    force_exclude: parameters.ForceExclude = False,
-    output_format: Annotated[Format, typer.Option(help="How to show the fixes.")] = Format.PATCH,
-    output: parameters.OutputFile = None,
-) -> Status:
-    """Print the fixes as a patch; change no code."""
-    request = Request(
-        paths, select, ignore, unsafe_fixes, stdin_filename, workers, verbose, force_exclude
-    )
-    return preview(request, output_format, output)
 
 
 def preview(

@@ -1,30 +1,30 @@
-"""Runs a command that is given nothing but paths, as a pre-commit hook's is, without the parser.
+"""Runs a command that is given nothing but paths, as a pre-commit hook's is, without typer.
 
-To convert arguments typer loads pydantic, which takes longer than checking a script.
+Loading typer, and pydantic with it, takes longer than checking a script.
 """
 
 import os
-import sys
-from collections.abc import Sequence
-from importlib import import_module
+from collections.abc import Callable, Sequence
 
-import typer
+from gradfix._cli.apply import apply
+from gradfix._cli.check import check
+from gradfix._cli.diff import preview
+from gradfix._cli.request import Request
+from gradfix._cli.status import Status, status_of
 
-from gradfix._cli.status import exiting
-
-_COMMANDS = ("check", "diff", "apply")
+_COMMANDS: dict[str, Callable[[Request], Status]] = {
+    "check": check,
+    "diff": preview,
+    "apply": apply,
+}
 _HOOK_FLAG = "--force-exclude"
 
 
-def run_if_plain(arguments: Sequence[str]) -> None:
-    """Returns only if the call needs the parser."""
-    if not arguments or arguments[0] not in _COMMANDS:
-        return
+def run_if_plain(arguments: Sequence[str]) -> Status | None:
+    """None if the call needs the parser."""
+    command = _COMMANDS.get(arguments[0]) if arguments else None
     paths = [argument for argument in arguments[1:] if argument != _HOOK_FLAG]
-    if any(path.startswith("-") or not os.path.lexists(path) for path in paths):
-        return  # an option, or a pattern that the parser expands on Windows
-    command = getattr(import_module(f"gradfix._cli.{arguments[0]}"), arguments[0])
-    try:
-        exiting(command)(paths, force_exclude=_HOOK_FLAG in arguments)
-    except typer.Exit as ending:
-        sys.exit(ending.exit_code)
+    # What names no file may be a pattern, which the parser expands on Windows.
+    if command is None or any(path[:1] == "-" or not os.path.lexists(path) for path in paths):
+        return None
+    return status_of(lambda: command(Request(paths, force_exclude=_HOOK_FLAG in arguments)))

@@ -26,12 +26,12 @@ class Request:
     """The shared parameters, in the order in which every command declares them."""
 
     paths: Sequence[str] | None
-    select: Sequence[str] | None
-    ignore: Sequence[str] | None
-    unsafe_fixes: bool | None
-    stdin_filename: str | None
-    workers: int | None
-    verbose: bool
+    select: Sequence[str] | None = None
+    ignore: Sequence[str] | None = None
+    unsafe_fixes: bool | None = None
+    stdin_filename: str | None = None
+    workers: int | None = None
+    verbose: bool = False
     force_exclude: bool = False
 
     def __post_init__(self) -> None:
@@ -49,6 +49,12 @@ class Request:
     @property
     def reads_stdin(self) -> bool:
         return _STDIN in (self.paths or ())
+
+    @property
+    def has_choices(self) -> bool:
+        """Whether it says anything about which fixes to make."""
+        named = (self.paths, self.select, self.ignore)
+        return any(named) or self.force_exclude or self.unsafe_fixes is not None
 
     @cached_property
     def stdin(self) -> bytes:

@@ -4,15 +4,9 @@ import os
 from collections.abc import Callable
 from contextlib import suppress
 from enum import IntEnum
-from functools import wraps
-from typing import ParamSpec
-
-import typer
 
 from gradfix._cli.console import Console
 from gradfix._results import GradfixError, Result
-
-_Arguments = ParamSpec("_Arguments")
 
 
 class Status(IntEnum):
@@ -28,23 +22,18 @@ class Status(IntEnum):
         return cls.FOUND if found else cls.CLEAN
 
 
-def exiting(command: Callable[_Arguments, Status]) -> Callable[_Arguments, None]:
-    @wraps(command)
-    def run(*args: _Arguments.args, **kwargs: _Arguments.kwargs) -> None:
-        try:
-            status = command(*args, **kwargs)
-        except (KeyboardInterrupt, typer.Abort):
-            status = _complain("interrupted", Status.INTERRUPTED)
-        except GradfixError as error:
-            status = _complain(str(error))
-        except Exception as error:
-            if os.environ.get("GRADFIX_TRACEBACK"):
-                raise
-            cause = f"{type(error).__name__}: {error}"
-            status = _complain(f"internal error: {cause} (GRADFIX_TRACEBACK=1 shows where)")
-        raise typer.Exit(int(status))
-
-    return run
+def status_of(command: Callable[[], Status]) -> Status:
+    try:
+        return command()
+    except KeyboardInterrupt:
+        return _complain("interrupted", Status.INTERRUPTED)
+    except GradfixError as error:
+        return _complain(str(error))
+    except Exception as error:
+        if os.environ.get("GRADFIX_TRACEBACK"):
+            raise
+        cause = f"{type(error).__name__}: {error}"
+        return _complain(f"internal error: {cause} (GRADFIX_TRACEBACK=1 shows where)")
 
 
 def _complain(message: str, status: Status = Status.FAILED) -> Status:

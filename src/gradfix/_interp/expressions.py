@@ -268,6 +268,4 @@ EVALUATORS: dict[type[ast.expr], Callable[[Machine, Any], Value]] = {
     ast.Starred: lambda m, node: m.evaluate(node.value),
 }
 # Such as the template strings of a later Python.
-EVALUATORS |= {
-    kind: Machine.unknown for kind in ast.expr.__subclasses__() if kind not in EVALUATORS
-}
+EVALUATORS |= dict.fromkeys(set(ast.expr.__subclasses__()) - EVALUATORS.keys(), Machine.unknown)

@@ -8,19 +8,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TypeVar
 
 FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
-_COMPOUND = frozenset(
-    {
-        ast.If,
-        ast.For,
-        ast.AsyncFor,
-        ast.While,
-        ast.With,
-        ast.AsyncWith,
-        ast.Try,
-        ast.TryStar,
-        ast.Match,
-    }
-)
+_COMPOUND = {ast.If, ast.Match, ast.For, ast.AsyncFor, ast.While}
+_COMPOUND |= {ast.With, ast.AsyncWith, ast.Try, ast.TryStar}
 _Node = TypeVar("_Node", bound=ast.AST)
 _Answer = TypeVar("_Answer")
 
