@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterable, Iterator
 
-from gradfix._autograd import conventions, operations, roles, spellings
+from gradfix._autograd import conventions, operations, roles, signatures, spellings
 from gradfix._autograd.graph import Edge, Node, Tensor
 from gradfix._autograd.operations import Effect
 from gradfix._autograd.state import State
@@ -22,7 +22,7 @@ def imported(_: State, term: Term) -> Tensor:
 
 
 def _may_bring_graph(name: str) -> bool:
-    is_plain = conventions.is_data(name) or conventions.is_number(name)
+    is_plain = conventions.is_data(name) or conventions.is_number(name) or name == "training"
     return not is_plain and not conventions.is_settings(name)
 
 
@@ -38,7 +38,8 @@ def unseen(state: State, term: Term) -> Tensor:
         tensor = state.identities[origin] = Tensor(hash(term.name))
         tensor.is_inert = conventions.is_settings(term.name)
         is_object = origin in state.roles.networks or origin in state.roles.optimizers
-        if _may_bring_graph(term.name) and not is_object:
+        is_plain = term.kind is Kind.FOREIGN and signatures.is_plain(term.node, term.name)
+        if _may_bring_graph(term.name) and not is_object and not is_plain:
             tensor.sources = state.tensors.foreign(term)
         state.tensors.escape(term, state.tensors.inputs(term.args))
     return state.identities[origin]

@@ -196,6 +196,8 @@ def method(state: State, term: Term) -> Tensor | None:
         return Tensor(tensors.shape_of(term, name), is_tensor=True)
     if name == "expand" and is_distribution:
         return own[0][2]
+    if name in spellings.ARRAY_METHODS:
+        return Tensor(tensors.shape_of(term, name))
     is_tensor = any(t.is_tensor for _, _, t in own) or is_distribution
     is_operation = operations.effect_of(name) and not _is_given_container(state, term)
     if is_tensor or is_operation or name in ("cuda", "rsample", "items", "values"):

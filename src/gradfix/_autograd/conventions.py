@@ -26,6 +26,7 @@ _DATA = words(
     "real label labels target targets batch data loader dataloader dataset trainloader image "
     "images img imgs y valid ones zeros mask noise z reward rewards done dones true gt"
 )
+_MADE = words("loss losses fake pred gen generated out feat features logits")
 _NOISE = words("z noise noises latent latents seed seeds code codes eps")
 _FIXED = words("fixed fix const constant static ref reference x data input inputs batch real")
 _REPORTING = re.compile(
@@ -84,9 +85,16 @@ def is_number(name: str) -> bool:
 
 @functools.cache
 def is_data(name: str) -> bool:
-    is_made = _mentions(name, words("loss losses fake pred gen generated out feat features logits"))
+    is_made = _mentions(name, _MADE)
     is_label = tokens(name)[-1:] in (("label",), ("labels",)) and "pseudo" not in name
     return is_label or ((_mentions(name, _DATA) or name.lower().endswith("loader")) and not is_made)
+
+
+def takes_data_set(function: str, parameters: Sequence[str], name: str) -> bool:
+    """As `X` does in an estimator's `fit(self, X, y)`, unless its name speaks of a graph."""
+    is_first = list(parameters[:2]) == ["self", name]
+    is_computed = _mentions(name, _MADE | words("output hidden state embedding latent encoded"))
+    return "fit" in tokens(function) and is_first and not is_computed
 
 
 def is_noise(name: str) -> bool:

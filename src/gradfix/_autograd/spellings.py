@@ -58,6 +58,7 @@ CONSTANT_CALLS = words(
     "torch.cuda.is_available torch.cuda.device_count torch.distributed.is_initialized "
     "torch.distributed.is_available torch.distributed.get_rank torch.distributed.get_world_size"
 )
+ARRAY_METHODS = words("astype toarray to_numpy")  # which no tensor has
 STATE_ATTRIBUTES = words("grad data requires_grad")
 GRAD_CONTEXTS = {"no_grad": False, "inference_mode": False, "enable_grad": True}
 _MODULE_BASES = words(

@@ -151,14 +151,18 @@ class Planner:
         keys = {proposal.key for proposal, _ in batch}
         analyses = {}
         for entry, before in self.analyses.items():
-            if _stays_the_same(before, batch):
+            own = [proposal for proposal in before.proposals if proposal.key in keys]
+            if not own and touched.isdisjoint(before.visited):
+                continue
+            is_same = _is_same_run(batch, own) and keys.isdisjoint(before.held_back)
+            if is_same and len(own) == len(before.proposals):  # no other fix needs its new places
                 analyses[entry] = replace(before, proposals=[])
-            elif touched & before.visited or any(p.key in keys for p in before.proposals):
-                after = analyses[entry] = analyse(draft, entry, self._watched, before)
-                if reason := objection(before.summary, after.summary, batch):
-                    return reason
-                if any(p.key in keys and p.failing is None for p in after.proposals):
-                    return "the finding would remain"
+                continue
+            after = analyses[entry] = analyse(draft, entry, self._watched, before)
+            if not is_same and (reason := objection(before.summary, after.summary, batch)):
+                return reason
+            if any(p.key in keys and p.failing is None for p in after.proposals):
+                return "the finding would remain"
         return draft, analyses
 
     def _function_at(self, span: Span) -> ast.FunctionDef | ast.AsyncFunctionDef | None:
@@ -227,14 +231,10 @@ class Planner:
                 self.withheld.append(verdict)
 
 
-def _stays_the_same(before: Analysis, batch: Sequence[Attempt]) -> bool:
-    """Whether a new run could only repeat this one, and no other fix needs its new places."""
-    keys = {proposal.key for proposal, _ in batch}
-    return (
-        all(candidate.is_same_run for _, candidate in batch)
-        and keys.isdisjoint(before.held_back)
-        and all(p.key in keys and p.report.candidates[0].is_same_run for p in before.proposals)
-    )
+def _is_same_run(batch: Sequence[Attempt], own: Sequence[Proposal]) -> bool:
+    """Whether these fixes leave a run as it was. `own` is how that run itself proposes them."""
+    best = (candidate for proposal in own for candidate in proposal.report.candidates[:1])
+    return all(candidate.is_same_run for candidate in (*best, *(c for _, c in batch)))
 
 
 def _stage(proposal: Proposal) -> Stage:

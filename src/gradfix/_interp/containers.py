@@ -144,6 +144,8 @@ def any_of(m: Machine, expected: Value, values: Sequence[Value]) -> Value:
 
 def reorder(m: Machine, items: Seq) -> None:
     values = [value for _, value in items.entries]
+    if len(values) > budgets.UNROLLED_TRIPS:
+        values = [pick(m, m.execution.node, values)]
     items.entries = [(guard, any_of(m, value, values)) for guard, value in items.entries]
 
 

@@ -35,7 +35,7 @@ def define_function(m: Machine, node: Definition) -> Value:
     function = Function(node, (scope.parent or scope) if scope.owner else scope, scope.owner)
     if scope.owner is None and m.frame.function is not None:
         function.owner = m.frame.function.owner
-    for name, default in _defaults(node).items():
+    for name, default in syntax.defaults(node).items():
         if scope.parent is not None and scope.owner is None and isinstance(default, ast.Name):
             function.defaults[name] = m.evaluate(default)  # as in `lambda i=i: ...`
     result: Value = function
@@ -73,17 +73,6 @@ def _decorate(m: Machine, function: Value, decorator: Value, node: ast.expr) -> 
         case "cached_property":
             return replace(function, style="property", contexts=(*function.contexts, decorator))
     return replace(function, contexts=(*function.contexts, decorator))
-
-
-@syntax.remembered
-def _defaults(node: Definition) -> dict[str, ast.expr]:
-    arguments = node.args
-    positional = [*arguments.posonlyargs, *arguments.args]
-    pairs = [
-        *zip(reversed(positional), reversed(arguments.defaults), strict=False),
-        *zip(arguments.kwonlyargs, arguments.kw_defaults, strict=True),
-    ]
-    return {parameter.arg: default for parameter, default in pairs if default is not None}
 
 
 def call_function(m: Machine, function: Function, call: Call) -> Value:
@@ -225,7 +214,7 @@ def _bind_parameters(m: Machine, function: Function, call: Call) -> None:
 
 
 def _absent(m: Machine, function: Function, parameter: ast.arg, call: Call) -> Value:
-    name, default = parameter.arg, _defaults(function.node).get(parameter.arg)
+    name, default = parameter.arg, syntax.defaults(function.node).get(parameter.arg)
     if call.is_open or default is None:
         annotation = parameter.annotation
         is_plain = annotation is not None and syntax.is_path(annotation)

@@ -49,7 +49,7 @@ class DirectCall(NamedTuple):
     hooked: Hooked = Hooked.NO
     hook_at: Span | None = None
     is_given_unseen: bool = False  # a parameter, in a run that did not come through any caller
-    is_same_run: bool = False  # one of the project's modules, with no hook to run
+    is_same_run: bool = False  # a module whose forward is known, with no hook to run
 
 
 def direct_calls(trace: Trace) -> Iterator[DirectCall]:
@@ -77,7 +77,7 @@ def direct_calls(trace: Trace) -> Iterator[DirectCall]:
                     hooked,
                     hook_at,
                     _is_given_unseen(receiver, obstacle),
-                    isinstance(receiver, Instance) and not trace.hooks.of(receiver),
+                    _is_seen_through(receiver) and not trace.hooks.of(receiver),
                 )
 
 
@@ -94,6 +94,11 @@ def _possibilities(receiver: Value) -> Iterator[Value]:
             waiting += value.args
         else:
             yield value
+
+
+def _is_seen_through(receiver: Value) -> bool:
+    is_layer = isinstance(receiver, Term) and bool(modules.layer_name(receiver))
+    return is_layer or isinstance(receiver, Instance)
 
 
 def _is_given_unseen(receiver: Value, obstacle: str | None) -> bool:

@@ -1,0 +1,60 @@
+"""What a function's signature says about an argument that comes from an unseen caller."""
+
+from __future__ import annotations
+
+import ast
+
+from gradfix._autograd import conventions
+from gradfix._interp import syntax
+
+_NO_TENSORS = frozenset({"bool", "int", "str", "bytes", "Path", "device", "dtype", "ndarray"})
+_HOLDERS = frozenset({"Optional", "Union", "Sequence", "List", "Tuple", "list", "tuple"})
+
+
+def is_plain(function: ast.AST, name: str) -> bool:
+    """Whether this parameter takes a setting or a data set, and so brings no graph."""
+    if not isinstance(function, syntax.FUNCTIONS):
+        return False
+    positional = [*function.args.posonlyargs, *function.args.args]
+    if conventions.takes_data_set(function.name, [p.arg for p in positional], name):
+        return True
+    # Elsewhere, a zero or a `float` may well stand for a term of the loss.
+    takes_numbers = function.name == "__init__"
+    default = syntax.defaults(function).get(name)
+    declared = next(
+        (p.annotation for p in (*positional, *function.args.kwonlyargs) if p.arg == name), None
+    )
+    if declared is not None:
+        names = _NO_TENSORS | {"float"} if takes_numbers else _NO_TENSORS
+        if _allows_only(declared, names):
+            return True
+        if not _allows_only(declared, _NO_TENSORS | {"float"}):
+            return False
+    return default is not None and _is_setting(default, allows_zero=takes_numbers)
+
+
+def _is_setting(default: ast.expr, *, allows_zero: bool) -> bool:
+    match default:
+        case ast.Constant(bool() | str()):
+            return True
+        case ast.Constant(int() | float() as number):
+            return allows_zero or number != 0
+        case ast.UnaryOp(operand=operand):
+            return _is_setting(operand, allows_zero=allows_zero)
+        case ast.Tuple(items) | ast.List(items) if items:
+            return all(_is_setting(item, allows_zero=allows_zero) for item in items)
+    return False
+
+
+def _allows_only(annotation: ast.expr, names: frozenset[str]) -> bool:
+    match annotation:
+        case ast.Constant(value):
+            return value is None or value is ...
+        case ast.BinOp(left, ast.BitOr(), right):
+            return _allows_only(left, names) and _allows_only(right, names)
+        case ast.Subscript(holder, _) if syntax.last_name(holder) == "Literal":
+            return True
+        case ast.Subscript(holder, inner) if syntax.last_name(holder) in _HOLDERS:
+            parts = inner.elts if isinstance(inner, ast.Tuple) else [inner]
+            return all(_allows_only(part, names) for part in parts)
+    return syntax.last_name(annotation) in names
