@@ -41,6 +41,7 @@ class Job:
     checked: frozenset[Path]
     seeds: list[Path]  # the files to look for backward and `.forward` calls in
     hurried: frozenset[Path]  # where a glance may do
+    parsed_anyway: set[Path]  # so that each broken one is named
     _suppressions: dict[Path, Suppressions] = field(default_factory=dict)
     _failures: dict[Path, str] = field(default_factory=dict)
 
@@ -56,6 +57,8 @@ class Job:
             result = in_one_chunk(self._repair)
         except Exception as error:
             self._fail(next((p for p in self.seeds if p in self.checked), self.seeds[0]), error)
+        for path in self.parsed_anyway:
+            self.project.parsed(path)
         skipped = [
             Skipped(
                 path=display_path(path, self.choices.directory), reason=reason, failure=is_failure

@@ -83,16 +83,12 @@ def _run_project(
     options: Options,
 ) -> Result:
     project = Project(root, dict.fromkeys((*found.files, *others)), given)
+    parsed_anyway = _parsed_anyway(project, found)
     with deep_recursion():
-        jobs = list(_jobs(project, found, choices))
+        jobs = list(_jobs(project, found, choices, parsed_anyway))
         results = run_jobs(jobs, options.workers, options.on_progress)
-        seeds = {path for job in jobs for path in job.seeds}
-        is_small = sum(len(project.data(path)) for path in found.files) <= _BYTES_PARSED_ANYWAY
-        for path in found.files:
-            if path not in seeds and (
-                is_small or path in found.named or b"\0" in project.data(path)
-            ):
-                project.parsed(path)
+        for path in parsed_anyway.difference(*(job.parsed_anyway for job in jobs)):
+            project.parsed(path)
     problems = [
         *found.problems,
         *((p, project.problems[p]) for p in found.files if p in project.problems),
@@ -113,7 +109,14 @@ def _is_whole_file(skipped: Skipped) -> bool:
     return not skipped.reason.startswith(("cell ", "line "))
 
 
-def _jobs(project: Project, found: Discovery, choices: Choices) -> Iterator[Job]:
+def _parsed_anyway(project: Project, found: Discovery) -> set[Path]:
+    is_small = sum(len(project.data(path)) for path in found.files) <= _BYTES_PARSED_ANYWAY
+    return {p for p in found.files if is_small or p in found.named or b"\0" in project.data(p)}
+
+
+def _jobs(
+    project: Project, found: Discovery, choices: Choices, parsed_anyway: set[Path]
+) -> Iterator[Job]:
     checked = frozenset(found.files)
     graph = ImportGraph(project, Torch().owns)
     if len(checked) == len(project.paths):
@@ -124,7 +127,11 @@ def _jobs(project: Project, found: Discovery, choices: Choices) -> Iterator[Job]
         path
         for path in project.paths
         if path in relevant
-        if may_hold_seed(project.data(path), is_json=is_notebook(path), is_checked=path in checked)
+        if may_hold_seed(
+            project.data(path),
+            is_checked=path in checked,
+            skips_prose=path not in parsed_anyway and not is_notebook(path),
+        )
     )
     hurried = frozenset(waiting if _is_very_large(project, project.paths) else ())
     hurried -= frozenset() if _is_very_large(project, checked) else checked
@@ -133,7 +140,7 @@ def _jobs(project: Project, found: Discovery, choices: Choices) -> Iterator[Job]
         seeds = sorted(component & waiting.keys())
         for path in seeds:
             del waiting[path]
-        yield Job(project, graph, choices, checked, seeds, hurried)
+        yield Job(project, graph, choices, checked, seeds, hurried, component & parsed_anyway)
 
 
 def _is_very_large(project: Project, paths: Iterable[Path]) -> bool:

@@ -25,12 +25,12 @@ class Interest(NamedTuple):
     calls_forward: bool
 
 
-def may_hold_seed(data: bytes, *, is_json: bool, is_checked: bool) -> bool:
+def may_hold_seed(data: bytes, *, is_checked: bool, skips_prose: bool) -> bool:
     """A file that is not being checked matters only if it may train with one that is."""
     if is_checked and b"gradfix:" in data:  # a faulty suppression is reported wherever it stands
         return True
     words = [word for word in _IN_BYTES if is_checked or word != b"forward"]
-    return _mentions(data, words) and (is_json or _mentions(_without_prose(data), words))
+    return _mentions(data, words) and (not skips_prose or _mentions(_without_prose(data), words))
 
 
 def _mentions(data: bytes, words: list[bytes]) -> bool:
