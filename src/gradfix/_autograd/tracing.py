@@ -14,7 +14,7 @@ from gradfix._interp import budgets
 from gradfix._interp.budgets import BudgetError, EntangledError, FruitlessError
 from gradfix._interp.entries import Entry, run_entry
 from gradfix._interp.interpreter import Interpreter
-from gradfix._interp.values import Kind, Term, terms_in
+from gradfix._interp.values import Instance, Kind, Term, terms_in
 from gradfix._source.project import Project, SourceFile
 
 _GENERATED = ("fake", "gen", "synth")
@@ -45,15 +45,13 @@ def trace_entry(
         return trace_entry(project, file, entry, watched, manner._replace(is_wary=True))
     plans = set(trace.state.shortcuts.by_term.values())
     more = {plan.owner.cls.name for plan in plans if needs_full_walk(trace.state, plan)}
-    owners: dict[object, str] = {plan.owner: plan.owner.cls.name for plan in plans}
-    for fault in trace.faults:  # an in-place operation within a forward pass
-        callees = (frame.callee for frame in fault.cause.term.frame.stack())
-        more.update(owners[callee] for callee in callees if callee in owners)
-    if not more:
-        return trace, manner
-    return trace_entry(
-        project, file, entry, watched, manner._replace(in_full=manner.in_full | more)
-    )
+    # An in-place operation within a forward pass. Once that is mended, a plan might be made.
+    callees = (frame.callee for fault in trace.faults for frame in fault.cause.term.frame.stack())
+    more.update(callee.cls.name for callee in callees if isinstance(callee, Instance))
+    manner = manner._replace(in_full=manner.in_full | more)
+    if any(plan.owner.cls.name in more for plan in plans):
+        return trace_entry(project, file, entry, watched, manner)
+    return trace, manner
 
 
 def _traced(machine: Interpreter, entry: Entry, *, may_start_over: bool) -> Trace:

@@ -45,14 +45,21 @@ def _candidates(diagnosis: Diagnosis) -> Iterator[Candidate]:
         if move := postponing.out_of_loop(diagnosis, diagnosis.hoisted_from):
             yield Candidate("Step once, after the loop", (move,), promise, risk)
         return
-    if diagnosis.is_loss_early:
-        for plan in Recomputer(diagnosis, diagnosis.outdated).plans():
-            yield Candidate(f"Compute `{plan.what}` after the step", plan.edits, promise, risk)
+    if diagnosis.is_loss_early and not diagnosis.steps_before_own_pass:
+        yield from _recomputed(diagnosis)
     for edits, is_whole_update in postponing.postponements(diagnosis):
         what = "the update that comes too early" if is_whole_update else "the step"
         joins_its_step = diagnosis.is_own_step_early and not is_whole_update
         own_risk = diagnosis.risk_from_settings if joins_its_step else risk
         yield Candidate(f"Move {what} behind this backward pass", edits, promise, own_risk)
+    if diagnosis.is_loss_early and diagnosis.steps_before_own_pass:
+        yield from _recomputed(diagnosis)
+
+
+def _recomputed(diagnosis: Diagnosis) -> Iterator[Candidate]:
+    for plan in Recomputer(diagnosis, diagnosis.outdated).plans():
+        description = f"Compute `{plan.what}` after the step"
+        yield Candidate(description, plan.edits, Promise.SAME_LOSSES, diagnosis.risk)
 
 
 def _report(diagnosis: Diagnosis, candidates: list[Candidate]) -> Report:

@@ -177,6 +177,13 @@ class Diagnosis:
         return stepped.issuperset(weight for weight in self.backward.weights if weight.is_network)
 
     @cached_property
+    def steps_before_own_pass(self) -> bool:
+        """Whether the steps that spoil it apply only what this call left on the trip before."""
+        steps = {write.step for write in self.failure.steps if write.step}
+        passes = {site_of(b.term) for step in steps for b in self.trace.backwards_for(step)}
+        return passes == {site_of(self.backward.term)}
+
+    @cached_property
     def risk_from_settings(self) -> str | None:
         trace, failure = self.trace, self.failure
         if len(failure.steps) == len(failure.faults) and all(map(saves_copies, failure.nodes)):

@@ -14,7 +14,7 @@ from gradfix._autograd.trace import Trace, is_network_frame
 from gradfix._interp import syntax
 from gradfix._interp.records import Execution
 from gradfix._interp.values import Kind, Term, dotted_name, terms_in
-from gradfix._rewrite.edits import Carried, Edit, Relocate, Remove
+from gradfix._rewrite.edits import Carried, Edit, Relocate, Remove, Unwrap
 from gradfix._rules.repairs import reattaching
 from gradfix._rules.repairs import statements as st
 from gradfix._source.span import Span
@@ -168,13 +168,14 @@ class _Search:
         ):
             return True
         is_live = any(node in self.backward.reach for node in trace.nodes_in(value))
-        is_difference = any(term.name == "sub" for term in terms_in(value))
+        trains = not self.weights.isdisjoint(self.backward.weights)
+        is_difference = trains and any(term.name == "sub" for term in terms_in(value))
         return (is_live or is_difference) and cut in trace.loss_terms(self.backward)
 
 
 def rejoining(trace: Trace, stranded: Stranded) -> tuple[Edit, ...] | None:
     terms = [*stranded.cuts, *stranded.wraps]
-    undone = [reattaching.undo(term) for term in terms if term.mode]
+    undone = [_undo(term, terms) for term in terms if term.mode]
     unblocked = _out_of_no_grad([term for term in terms if not term.mode])
     if None in undone or unblocked is None:
         return None
@@ -186,6 +187,19 @@ def rejoining(trace: Trace, stranded: Stranded) -> tuple[Edit, ...] | None:
         if any(term.receiver in backward.losses for backward in trace.backwards)
     ]
     return tuple(dict.fromkeys((*filter(None, undone), *unblocked, *forced)))
+
+
+def _undo(cut: Term, others: list[Term]) -> Edit | None:
+    """A statement that would be left as `loss = loss` goes."""
+    edit, statement = reattaching.undo(cut), cut.by.node
+    is_alone = all(other.node is cut.node for other in others if other.by.node is statement)
+    if isinstance(edit, Unwrap) and not edit.suffix and is_alone:
+        match statement:
+            case ast.Assign([ast.Name(name)], value) if value is cut.node:
+                names = (node for node in syntax.walk(value) if isinstance(node, ast.Name))
+                if any(n.id == name and Span.of(edit.keep.path, n) == edit.keep for n in names):
+                    return Remove(st.span_at(cut.by))
+    return edit
 
 
 def _out_of_no_grad(terms: list[Term]) -> list[Edit] | None:
