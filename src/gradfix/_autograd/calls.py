@@ -42,12 +42,11 @@ def _arguments(state: State, term: Term) -> list[Input]:
 
 
 def call(state: State, term: Term) -> Tensor | None:
-    name = dotted_name(term.receiver)
-    if not name:
-        return _call_object(state, term, "")
-    name = spellings.canonical(name)
+    name = spellings.canonical(dotted_name(term.receiver))
     if training.is_training_call(state, term, name):
         return training.replay(state, term, name)
+    if not name:
+        return _call_object(state, term, "")
     if term in state.roles.modules:
         is_weighted = term in state.roles.networks
         return Tensor(state.numbered(hash(name)) if is_weighted else hash(name))

@@ -252,6 +252,10 @@ class Torch:
         maker = dotted_name(term.origin.receiver) if term.origin.kind is Kind.CALL else ""
         return spellings.is_layer_class(maker) or spellings.is_optimizer_class(maker) or None
 
+    def is_expected(self, m: Machine, term: Term) -> bool:
+        # Under `no_grad`, a module has most likely been put in eval mode.
+        return term.kind is Kind.ATTRIBUTE and term.name == "training" and m.mode == TRUE
+
     def is_instance(self, value: Term | Instance, class_name: str) -> bool | None:
         wanted = spellings.canonical(class_name)
         is_module = modules.is_module(value) or (

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Hashable, Sequence
+from itertools import pairwise
 from typing import TYPE_CHECKING
 
 from gradfix._interp import budgets
@@ -151,6 +152,8 @@ def reorder(m: Machine, items: Seq) -> None:
 
 def _index(m: Machine, items: Seq, index: Value, node: Node) -> Value:
     values, number = present(m, items), whole_number(index)
+    if values is None and number is not None and number > 0:
+        values = _unless_cut_short(m, items)
     if values and number is not None and -len(values) <= number < len(values):
         if isinstance(index, Count) and _may_wander(index, len(values)):
             return any_of(m, values[number], values)
@@ -170,6 +173,15 @@ def _index(m: Machine, items: Seq, index: Value, node: Node) -> Value:
             taken = m.guards.either(taken, guard)
         return m.choose(options)
     return pick(m, node, [value for _, value in entries])
+
+
+def _unless_cut_short(m: Machine, items: Seq) -> list[Value] | None:
+    """A list that a loop fills until it breaks has each entry in its place, or not at all."""
+    entries = live_entries(m, items)
+    is_chain = all(
+        m.guards.implies(later, earlier) for (earlier, _), (later, _) in pairwise(entries)
+    )
+    return [value for _, value in entries] if is_chain else None
 
 
 def _slice(m: Machine, items: Seq, bounds: Seq, node: Node) -> Value:

@@ -57,6 +57,9 @@ class Library(Protocol):
 
     def truth(self, term: Term) -> bool | None: ...
 
+    def is_expected(self, m: Machine, term: Term) -> bool:
+        """Whether this is expected to be true here, though it may be false."""
+
     def is_instance(self, value: Term | Instance, class_name: str) -> bool | None: ...
 
     def length(self, term: Term) -> int | None: ...

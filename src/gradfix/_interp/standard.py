@@ -301,6 +301,11 @@ def _partial(_: Machine, call: Call) -> Value:
     return Bound(call.args[0], tuple(call.args[1:]), call.kwargs)
 
 
+@_models(2, "types.MethodType")
+def _method(_: Machine, call: Call) -> Value:
+    return Bound(call.args[0], (call.args[1],))
+
+
 @_models(0, "super")
 def _super(m: Machine, call: Call) -> Value | None:
     if len(call.args) == 2 and isinstance(call.args[0], Class):
