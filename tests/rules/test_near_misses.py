@@ -8,6 +8,29 @@ from gradfix._rules.catalog import NAMES
 
 NEAR_MISSES = {
     "missing-detach": {
+        "an optimizer of unknown class takes weights by keyword too": """
+            import unseen
+            both = unseen.build(D.parameters(), backbone=G.parameters())
+            for x in batches:
+                opt_g.zero_grad()
+                G(x).mean().backward()
+                opt_g.step()
+                both.zero_grad()
+                D(G(x)).mean().backward()
+                both.step()
+            """,
+        "the critic's update is off in eval mode": """
+            D.eval()
+            for x in batches:
+                fake = G(z)
+                if D.training:
+                    opt_d.zero_grad()
+                    D(fake).mean().backward()
+                    opt_d.step()
+                opt_g.zero_grad()
+                (-D(fake).mean()).backward()
+                opt_g.step()
+            """,
         "both optimizers take the gradients": """
             for x in batches:
                 opt_g.zero_grad()
@@ -347,6 +370,16 @@ NEAR_MISSES = {
             """,
     },
     "early-step": {
+        "what steps is an average of the weights": """
+            import unseen
+            average = unseen.find("average")(G.parameters())
+            for x in batches:
+                loss = G(x).mean()
+                average.step(G.parameters())
+                opt_g.zero_grad()
+                loss.backward()
+                opt_g.step()
+            """,
         "an update by hand that finds no gradient": """
             for x in batches:
                 loss = D(x).mean()
@@ -399,6 +432,28 @@ NEAR_MISSES = {
             """,
     },
     "carried-state": {
+        "nothing steps in eval mode": """
+            G.eval()
+            h = z
+            for x in batches:
+                h = G(h + x)
+                opt_g.zero_grad()
+                h.mean().backward(retain_graph=True)
+                if G.training:
+                    opt_g.step()
+            """,
+        "the mode is the same under no_grad": """
+            h = z
+            for x in batches:
+                h = G(h + x)
+                if G.training:
+                    opt_g.zero_grad()
+                    h.mean().backward()
+                    opt_g.step()
+                with torch.no_grad():
+                    if G.training:
+                        h = h.clamp(-1, 1)
+            """,
         "it is cut": """
             h = z
             for x in batches:
@@ -609,6 +664,13 @@ NEAR_MISSES = {
             """,
     },
     "cut-gradient": {
+        "an advantage weighs what an unseen caller gives": """
+            def update(log_probs, batch, rewards):
+                advantage = (rewards - D(batch)).detach()
+                opt_d.zero_grad()
+                (log_probs * advantage).mean().backward()
+                opt_d.step()
+            """,
         "a residual network adds its detached input": """
             class Residual(nn.Module):
                 def forward(self, x):

@@ -39,6 +39,33 @@ RUNNING = {
         layer(z)
         print(layer.forward(z))
         """,
+    "a copy of a layer has a hook of its own": """
+        import copy
+
+        head = copy.deepcopy(nn.Linear(4, 4))
+        head.register_forward_hook(lambda module, inputs, output: output.softmax(-1))
+        print(head.forward(z))
+        """,
+    "an optimizer that is looked up may write through .data": """
+        import types
+
+        def by_hand(parameters):
+            held = list(parameters)
+            return types.SimpleNamespace(
+                zero_grad=D.zero_grad, step=lambda: [p.data.sub_(p.grad) for p in held]
+            )
+
+        opt_d = eval("by_" + "hand".lower())(D.parameters())
+        for x in batches:
+            fake = G(x)
+            loss_d, loss_g = D(fake.detach()).mean(), -D(fake).mean()
+            opt_d.zero_grad()
+            loss_d.backward()
+            opt_d.step()
+            opt_g.zero_grad()
+            loss_g.backward()
+            opt_g.step()
+        """,
     "a re-wrapped list is one term of the loss": """
         for x in batches:
             terms = [D(x).mean(), D(z).mean()]

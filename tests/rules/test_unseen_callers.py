@@ -40,6 +40,7 @@ def is_dropped(source):
         ("given=()", False, False),
         ("given=0", True, False),
         ("given=0.0", True, False),
+        ("given=1.0", True, False),
         ("given: int", True, True),
         ("given: float", True, False),
         ("given: float = 0.5", True, True),
@@ -59,7 +60,9 @@ def test_the_signature_shows_a_setting(parameter, in_constructor, elsewhere):
     ("method", "argument", "value", "expected"),
     [
         ("fit", "X", "X", True),
-        ("partial_fit", "rows", "rows", True),
+        ("partial_fit", "train_data", "train_data", True),
+        ("partial_fit", "h", "h", False),
+        ("fit", "X: torch.Tensor", "X", False),
         ("run", "X", "X", False),
         ("fit", "X, prior", "X + prior", False),
         ("fit", "features", "features", False),

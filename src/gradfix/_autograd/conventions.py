@@ -26,6 +26,7 @@ _DATA = words(
     "real label labels target targets batch data loader dataloader dataset trainloader image "
     "images img imgs y valid ones zeros mask noise z reward rewards done dones true gt"
 )
+_DATA_SETS = words("x data dataset sequences series table df train training raw")
 _MADE = words("loss losses fake pred gen generated out feat features logits")
 _NOISE = words("z noise noises latent latents seed seeds code codes eps")
 _FIXED = words("fixed fix const constant static ref reference x data input inputs batch real")
@@ -91,10 +92,9 @@ def is_data(name: str) -> bool:
 
 
 def takes_data_set(function: str, parameters: Sequence[str], name: str) -> bool:
-    """As `X` does in an estimator's `fit(self, X, y)`, unless its name speaks of a graph."""
+    """As `X` does in an estimator's `fit(self, X, y)`."""
     is_first = list(parameters[:2]) == ["self", name]
-    is_computed = _mentions(name, _MADE | words("output hidden state embedding latent encoded"))
-    return "fit" in tokens(function) and is_first and not is_computed
+    return "fit" in tokens(function) and is_first and _DATA_SETS.issuperset(tokens(name))
 
 
 def is_noise(name: str) -> bool:

@@ -6,7 +6,7 @@ import ast
 import re
 from functools import cache, partial
 
-from gradfix._autograd import conventions, frameworks, modules, operations, spellings
+from gradfix._autograd import conventions, frameworks, modes, modules, operations, spellings
 from gradfix._autograd.shortcuts import Shortcuts
 from gradfix._interp import classes, loops
 from gradfix._interp.conditions import truth
@@ -43,6 +43,7 @@ class Torch:
     def __init__(self, followed_in_full: frozenset[str] = frozenset()) -> None:
         self.shortcuts = Shortcuts(followed_in_full)
         self.hooks = modules.Hooks()
+        self._modes = modes.Modes()
 
     def owns(self, module: str) -> bool:
         return module.partition(".")[0] in spellings.FRAMEWORKS or module.startswith("types.")
@@ -150,7 +151,7 @@ class Torch:
                 m.call(function, call.with_args(receiver))
         if name in spellings.SELF_RETURNING and not _is_other_use(name, call):
             m.emit_call(Kind.METHOD, name, receiver, call)
-            return receiver
+            return self._modes.switch(receiver, name, call) if name in modes.SWITCHES else receiver
         if name in ("parameters", "named_parameters"):
             return modules.parameters(m, receiver, name, call)
         if name in ("register_forward_hook", "register_forward_pre_hook"):
@@ -183,6 +184,8 @@ class Torch:
             return None
         if name in ("__call__", "_call_impl"):
             return Native(partial(self._call_module, m, instance))
+        if name in modes.SWITCHES:
+            return Native(partial(self._modes.switch, instance, name))
         special = (
             frameworks.inherited(m, instance, name) if frameworks.is_lightning(instance) else None
         )
@@ -252,9 +255,9 @@ class Torch:
         maker = dotted_name(term.origin.receiver) if term.origin.kind is Kind.CALL else ""
         return spellings.is_layer_class(maker) or spellings.is_optimizer_class(maker) or None
 
-    def is_expected(self, m: Machine, term: Term) -> bool:
-        # Under `no_grad`, a module has most likely been put in eval mode.
-        return term.kind is Kind.ATTRIBUTE and term.name == "training" and m.mode == TRUE
+    def condition(self, m: Machine, term: Term) -> int | None:
+        is_mode = term.kind is Kind.ATTRIBUTE and term.name == "training"
+        return self._modes.is_training(m, term) if is_mode else None
 
     def is_instance(self, value: Term | Instance, class_name: str) -> bool | None:
         wanted = spellings.canonical(class_name)

@@ -189,6 +189,7 @@ def special_method(state: State, term: Term) -> Tensor | None:
     elif term.name == "detach_":
         for guard, _, tensor in own:
             happens = state.guards.both(term.guard, guard)
+            _switch(state, tensor.weights, happens, FALSE)
             left = [(state.guards.without(g, happens), node) for g, node in tensor.sources]
             tensor.sources = [source for source in left if source[0]]
         return own[0][2] if len(own) == 1 else None

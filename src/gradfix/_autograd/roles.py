@@ -68,8 +68,10 @@ class Roles:
         for term in log:
             kind = term.kind
             if kind is Kind.METHOD:
+                # An average of the weights, unlike an optimizer, is handed them at each step.
+                use = "update" if term.name == "step" and _is_given_parameters(term) else term.name
                 for receiver in origins(term.receiver):
-                    self.used.setdefault(receiver, set()).add(term.name)
+                    self.used.setdefault(receiver, set()).add(use)
                 if "step" in term.name and term.args:
                     self._note_stepped_by_helper(term)
             elif kind is Kind.CALL:
@@ -104,9 +106,8 @@ class Roles:
             self.optimizers[term] = None
         elif spellings.is_pretrained_factory(maker):
             self._add_module(term)
-        for given in terms_in(term.argument(0, "params")):
-            if given.name == "*" and _is_from_parameters(given):
-                self.used.setdefault(term, set()).add("<given parameters>")
+        if _is_given_parameters(term):
+            self.used.setdefault(term, set()).add("<given parameters>")
 
     def _note_mark(self, term: Term) -> None:
         if term.name == "whole":
@@ -173,8 +174,12 @@ class Roles:
             self.networks[term] = None
 
 
-def _is_from_parameters(item: Term) -> bool:
-    return isinstance(item.receiver, Term) and item.receiver.name == "parameters"
+def _is_given_parameters(call: Term) -> bool:
+    for item in terms_in(call.argument(0, "params")):
+        source = item.receiver
+        if item.name == "*" and isinstance(source, Term) and source.name == "parameters":
+            return True
+    return False
 
 
 def shadows(value: Value | None) -> Iterator[Term]:

@@ -16,9 +16,7 @@ def is_plain(function: ast.AST, name: str) -> bool:
     if not isinstance(function, syntax.FUNCTIONS):
         return False
     positional = [*function.args.posonlyargs, *function.args.args]
-    if conventions.takes_data_set(function.name, [p.arg for p in positional], name):
-        return True
-    # Elsewhere, a zero or a `float` may well stand for a term of the loss.
+    # Elsewhere, a zero, a one or a `float` may well stand for a term or a factor of the loss.
     takes_numbers = function.name == "__init__"
     default = syntax.defaults(function).get(name)
     declared = next(
@@ -30,19 +28,24 @@ def is_plain(function: ast.AST, name: str) -> bool:
             return True
         if not _allows_only(declared, _NO_TENSORS | {"float"}):
             return False
-    return default is not None and _is_setting(default, allows_zero=takes_numbers)
+    if conventions.takes_data_set(function.name, [p.arg for p in positional], name):
+        return True
+    return default is not None and _is_setting(default, allows_neutral=takes_numbers)
 
 
-def _is_setting(default: ast.expr, *, allows_zero: bool) -> bool:
+def _is_setting(default: ast.expr, *, allows_neutral: bool) -> bool:
     match default:
         case ast.Constant(bool() | str()):
             return True
         case ast.Constant(int() | float() as number):
-            return allows_zero or number != 0
+            return allows_neutral or number not in (0, 1)
         case ast.UnaryOp(operand=operand):
-            return _is_setting(operand, allows_zero=allows_zero)
-        case ast.Tuple(items) | ast.List(items) if items:
-            return all(_is_setting(item, allows_zero=allows_zero) for item in items)
+            return _is_setting(operand, allows_neutral=allows_neutral)
+        case ast.Tuple(items) | ast.List(items):
+            are_literals = all(_is_setting(item, allows_neutral=True) for item in items)
+            return are_literals and any(
+                _is_setting(i, allows_neutral=allows_neutral) for i in items
+            )
     return False
 
 

@@ -103,6 +103,9 @@ def _fill(state: State, term: Term, optimizer: Optimizer) -> None:
             # Such as `model.get_submodule(name)`: another name for a network that does run.
             every = state.ownership.weights.values()
             state.ownership.give(optimizer, [(guards.doubt, other) for other in every])
+    others = tensors.inputs((*term.args[1:], *term.kwargs.values()))
+    unheld = (weight for _, weight in tensors.weights_in(others) if weight not in held)
+    state.ownership.give(optimizer, [(guards.doubt, weight) for weight in unheld])
     optimizer.hides_writes = bool(state.truth(term.kwargs.get("fused")))
 
 

@@ -67,8 +67,8 @@ def truth(m: Machine, value: Value) -> int:
             return TRUE if known else FALSE
         if (periodic := _periodic(m, value, 0)) is not None:
             return periodic ^ 1
-        if m.library.is_expected(m, value):
-            return unknown_condition(m, "as expected", value.origin, expected=True)
+        if (expected := m.library.condition(m, value)) is not None:
+            return expected
         return unknown_condition(m, "true", value.origin)
     if isinstance(value, Count):
         return equal(m, value, Const(0)) ^ 1

@@ -57,8 +57,8 @@ class Library(Protocol):
 
     def truth(self, term: Term) -> bool | None: ...
 
-    def is_expected(self, m: Machine, term: Term) -> bool:
-        """Whether this is expected to be true here, though it may be false."""
+    def condition(self, m: Machine, term: Term) -> int | None:
+        """The guard under which this is true, where the library has an expectation of it."""
 
     def is_instance(self, value: Term | Instance, class_name: str) -> bool | None: ...
 

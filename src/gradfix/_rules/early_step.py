@@ -25,7 +25,9 @@ the later loss after the step:
 
 Where that cannot be done, it moves the step, or its whole update, behind the backward pass, but
 only if no gradient leaks: merely postponing the discriminator's step would add the generator's
-loss to it. The fix is unsafe if the program raises only under some settings.
+loss to it. A step that stands before its own backward pass is moved in any case, and one that the
+same optimizer repeats, with no clear between, is dropped. The fix is unsafe if the program raises
+only under some settings.
 """
 
 
@@ -45,6 +47,8 @@ def _candidates(diagnosis: Diagnosis) -> Iterator[Candidate]:
         if move := postponing.out_of_loop(diagnosis, diagnosis.hoisted_from):
             yield Candidate("Step once, after the loop", (move,), promise, risk)
         return
+    if removals := postponing.surplus_steps(diagnosis):
+        yield Candidate("Step once, after both backward passes", removals, Promise.NO_FAULT, risk)
     if diagnosis.is_loss_early and not diagnosis.steps_before_own_pass:
         yield from _recomputed(diagnosis)
     for edits, is_whole_update in postponing.postponements(diagnosis):

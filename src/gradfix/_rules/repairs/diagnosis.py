@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from gradfix._autograd import modules, roles
-from gradfix._autograd.graph import Backward, Node
+from gradfix._autograd.graph import Backward, Node, Step
 from gradfix._autograd.trace import Failure, Trace, site_of, span_of
 from gradfix._interp.records import Loop
-from gradfix._interp.values import Term
+from gradfix._interp.values import Kind, Term, dotted_name
 from gradfix._rules.repairs import cuts
 from gradfix._rules.repairs import statements as st
 from gradfix._rules.repairs.autocast import saves_copies
@@ -188,6 +188,9 @@ class Diagnosis:
         trace, failure = self.trace, self.failure
         if len(failure.steps) == len(failure.faults) and all(map(saves_copies, failure.nodes)):
             return "it raises only where autocast is off; elsewhere, the fix changes the numbers"
+        steps = [write.step for write in failure.steps if write.step]
+        if len(steps) == len(failure.faults) and all(map(_is_third_party, steps)):
+            return "it does not raise if this optimizer writes through `.data`, as old ones do"
         guards, raises = trace.guards, 0
         for fault in self.trace.faults:
             if fault.backward.term.node is self.backward.term.node:
@@ -195,6 +198,18 @@ class Diagnosis:
         if guards.implies(guards.settings(self.backward.guard), guards.settings(raises)):
             return None
         return "it raises only under some settings; under the others, the fix changes the numbers"
+
+
+def _is_third_party(step: Step) -> bool:
+    """Whether its optimizer's class is imported from outside torch, or looked up at run time."""
+    made = step.optimizer.term if step.optimizer else None
+    if made is None or made.kind is not Kind.CALL:
+        return False
+    roots = ([cls, *roles.ancestors_of(cls)][-1] for cls in roles.origins(made.receiver))
+    return any(
+        root.kind in (Kind.IMPORT, Kind.CALL) and dotted_name(root).partition(".")[0] != "torch"
+        for root in roots
+    )
 
 
 def failing_use(diagnosis: Diagnosis) -> Span:

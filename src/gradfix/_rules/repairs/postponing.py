@@ -10,7 +10,7 @@ from gradfix._autograd.graph import Step
 from gradfix._autograd.trace import Trace
 from gradfix._interp.records import Execution, Loop
 from gradfix._interp.values import Term
-from gradfix._rewrite.edits import Carried, Edit, Insert, Relocate
+from gradfix._rewrite.edits import Carried, Edit, Insert, Relocate, Remove
 from gradfix._rules.repairs import statements as st
 from gradfix._rules.repairs.diagnosis import Diagnosis
 
@@ -53,6 +53,26 @@ def out_of_loop(diagnosis: Diagnosis, loop: Loop) -> Relocate | None:
     return _after(loop.by, inside) if len(inside) == len(statements) else None
 
 
+def surplus_steps(diagnosis: Diagnosis) -> tuple[Remove, ...]:
+    """Steps that the same optimizer makes again after this backward, with no clear between."""
+    trace, backward = diagnosis.trace, diagnosis.backward
+    early = list(dict.fromkeys(write.step for write in diagnosis.failure.steps if write.step))
+    late = {step.optimizer: step for step in backward.meant_for}
+
+    def is_repeated(step: Step) -> bool:
+        again, statement = late.get(step.optimizer), step.term.by
+        if step.optimizer is None or again is None or again.term.node is step.term.node:
+            return False
+        is_alone = isinstance(statement.node, ast.Expr) and statement.node.value is step.term.node
+        is_beside = again.term.by.node in st.block_of(statement)
+        is_cleared = any(step.term.time < c.term.time < again.term.time for c in trace.clears)
+        return is_alone and is_beside and again.term.trip is step.term.trip and not is_cleared
+
+    if not all(map(is_repeated, early)):
+        return ()
+    return tuple(Remove(st.span_at(step.term.by)) for step in early)
+
+
 def postponements(diagnosis: Diagnosis) -> Iterator[Postponement]:
     trace, backward = diagnosis.trace, diagnosis.backward
     steps = list(dict.fromkeys(write.step for write in diagnosis.failure.steps if write.step))
@@ -70,7 +90,9 @@ def postponements(diagnosis: Diagnosis) -> Iterator[Postponement]:
             (e for e in caller.nesting() if e.node in block and e.trip is late.trip), None
         )
 
-    yield Postponement((_after(late, early),), is_whole_update=False)
+    helpers = _helpers(trace, steps, late)
+    clipping = [in_block(term) for term in helpers[1]] if diagnosis.steps_before_own_pass else []
+    yield Postponement((_after(late, [*early, *filter(None, clipping)]),), is_whole_update=False)
     own_steps = [in_block(step.term) for step in backward.meant_for if step not in steps]
     last = max((late, *filter(None, own_steps)), key=lambda execution: execution.start)
     earlier = [b.term for step in steps for b in trace.backwards_for(step)]
@@ -78,7 +100,6 @@ def postponements(diagnosis: Diagnosis) -> Iterator[Postponement]:
     if not passes or None in passes:
         return
     update = [*early, *filter(None, passes)]
-    helpers = _helpers(trace, steps, late)
     begin = min(execution.start for execution in update)
     clears = [e for term in helpers[0] if (e := in_block(term)) and e.start <= begin]
     readers = [e for term in helpers[1] if (e := in_block(term)) and e.start > begin]

@@ -13,6 +13,7 @@ from gradfix._rewrite.edits import Replace, Unwrap
 from gradfix._source.span import Span
 
 _SEARCHED = 3_000
+_LEAVING_TORCH = ("numpy", "tolist")  # as an action does on its way to an environment
 
 
 def inputs_of(term: Term) -> Iterator[Term]:
@@ -46,7 +47,7 @@ def cuts_behind(trace: Trace, terms: Iterable[Term], weights: set[Weight]) -> li
     waiting = list(terms)
     while waiting and len(seen) < _SEARCHED:
         term = waiting.pop()
-        if term in seen:
+        if term in seen or (term.kind is Kind.METHOD and term.name in _LEAVING_TORCH):
             continue
         seen.add(term)
         if term in trace.state.cuts and term.mode and weights_behind(trace, term) & weights:

@@ -66,7 +66,8 @@ def direct_calls(trace: Trace) -> Iterator[DirectCall]:
             if key not in seen and not (isinstance(receiver, Const) and receiver.value is None):
                 seen.add(key)
                 obstacle, is_proven = _judge(trace, mark, receiver)
-                hooked, hook_at = _hooks(trace, receiver)
+                aliases = [receiver, *_stand_ins(mark.receiver)]
+                hooked, hook_at = _hooks(trace, receiver, aliases)
                 name = file.text_of(call.func.value)
                 yield DirectCall(
                     Span.of(file.path, call),
@@ -77,23 +78,36 @@ def direct_calls(trace: Trace) -> Iterator[DirectCall]:
                     hooked,
                     hook_at,
                     _is_given_unseen(receiver, obstacle),
-                    _is_seen_through(receiver) and not trace.hooks.of(receiver),
+                    _is_seen_through(receiver) and not any(map(trace.hooks.of, aliases)),
                 )
 
 
 def _possibilities(receiver: Value) -> Iterator[Value]:
+    return (value for value in _unfolded(receiver) if not _stands_in(value))
+
+
+def _stand_ins(receiver: Value) -> Iterator[Value]:
+    """Copies, and picks among modules: a hook may have been registered on any of them."""
+    return filter(_stands_in, _unfolded(receiver))
+
+
+def _stands_in(value: Value) -> bool:
+    is_indirect = isinstance(value, Term) and (value.kind is Kind.PICK or value.name == "copy")
+    return is_indirect and isinstance(value, Term) and bool(value.args)
+
+
+def _unfolded(receiver: Value) -> Iterator[Value]:
     waiting, seen = [receiver], set()
     while waiting:
         if (value := waiting.pop()) in seen:
             continue
         seen.add(value)
-        is_indirect = isinstance(value, Term) and (value.kind is Kind.PICK or value.name == "copy")
         if isinstance(value, Seq | Choice):
             waiting += (v for _, v in (value.entries if isinstance(value, Seq) else value.options))
-        elif is_indirect and isinstance(value, Term) and value.args:
+            continue
+        if isinstance(value, Term) and _stands_in(value):
             waiting += value.args
-        else:
-            yield value
+        yield value
 
 
 def _is_seen_through(receiver: Value) -> bool:
@@ -210,14 +224,14 @@ def _is_in_hook(mark: Term) -> bool:
     return False
 
 
-def _hooks(trace: Trace, receiver: Value) -> tuple[Hooked, Span | None]:
-    for module in roles.shadows(receiver):
+def _hooks(trace: Trace, receiver: Value, aliases: list[Value]) -> tuple[Hooked, Span | None]:
+    for module in (shadow for alias in aliases for shadow in roles.shadows(alias)):
         if (mark := trace.state.reparametrized.get(module)) is not None:
             hooked = (
                 Hooked.CHANGES_NUMBERS if mark.name == "spectral_norm" else Hooked.REBUILDS_WEIGHT
             )
             return hooked, Span.of(mark.frame.file.path, mark.node)
-    for hook in trace.hooks.of(receiver):
+    for hook in (hook for alias in aliases for hook in trace.hooks.of(alias)):
         function = hook.function.function if isinstance(hook.function, Bound) else hook.function
         if isinstance(function, Instance) or (
             isinstance(function, Function) and hook_effects.may_act(function)
@@ -225,6 +239,7 @@ def _hooks(trace: Trace, receiver: Value) -> tuple[Hooked, Span | None]:
             registration = st.during(trace, 0, hook.time)[-1]
             return Hooked.CHANGES_NUMBERS, st.span_at(registration)
     weights = trace.state.tensors.network_weights(next(roles.shadows(receiver), None))
-    is_watched = any(w.is_watched for _, w in weights) or receiver in trace.state.backward_hooked
+    is_watched = any(w.is_watched for _, w in weights)
+    is_watched |= not trace.state.backward_hooked.isdisjoint(aliases)
     is_watched |= trace.once(hook_effects.has_unplaced_hook)
     return (Hooked.CHANGES_NUMBERS if is_watched else Hooked.NO), None

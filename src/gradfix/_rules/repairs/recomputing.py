@@ -120,6 +120,26 @@ class Recomputer:
         for frame in common.stack() if common else ():
             if frame.function is not None or frame is common:
                 yield from self._from_frame(frame, makers)
+        yield from self._from_several_methods(makers)
+
+    def _from_several_methods(self, makers: list[Execution]) -> Iterator[Recomputation]:
+        """Statements that pass their results on through fields can be gathered in one method."""
+        anchor = self.users[0]
+        owner = receiver_of(anchor.frame)
+        if owner is None or self.into is not None or anchor.start < self.moment:
+            return
+        own = [
+            next((e for e in maker.stack() if receiver_of(e.frame) is owner), None)
+            for maker in makers
+        ]
+        chosen = _distinct(own)
+        if None in own or len({execution.frame for execution in chosen}) < 2:
+            return
+        is_portable = all(
+            e.frame.file is anchor.frame.file and _uses_only_fields(e) for e in chosen
+        )
+        if is_portable and (plan := self._plan(chosen, [anchor], anchor)):
+            yield plan
 
     def _from_frame(self, frame: Frame, makers: list[Execution]) -> Iterator[Recomputation]:
         makers = _distinct([st.in_frame(maker, frame) for maker in makers])
@@ -282,6 +302,12 @@ def _reads_locals(makers: Sequence[Execution], frame: Frame) -> bool:
     names = {name for maker in makers for name in syntax.loaded_names(maker.node)}
     names -= {st.label_of(binding) for maker in makers for binding in maker.writes}
     return any(name in frame.scope.cells for name in names - {"self"})
+
+
+def _uses_only_fields(statement: Execution) -> bool:
+    sets_local = any(binding.owner is None for binding in statement.writes)
+    is_simple = isinstance(statement.node, ast.Assign | ast.AnnAssign)
+    return is_simple and not sets_local and not _reads_locals([statement], statement.frame)
 
 
 def _is_read_above(makers: Sequence[Execution], anchor: Execution) -> bool:

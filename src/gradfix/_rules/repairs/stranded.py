@@ -169,6 +169,7 @@ class _Search:
             return True
         is_live = any(node in self.backward.reach for node in trace.nodes_in(value))
         trains = not self.weights.isdisjoint(self.backward.weights)
+        trains |= any(node.is_foreign for node in self.backward.reach)
         is_difference = trains and any(term.name == "sub" for term in terms_in(value))
         return (is_live or is_difference) and cut in trace.loss_terms(self.backward)
 
