@@ -45,3 +45,46 @@ def test_a_fix_that_is_left_stays_right_after_a_change_of_spelling():
     (left,) = (finding.fix.changes[0].after for finding in findings if not finding.included)
     assert b".detach()" not in left
     assert error_of(left) is None
+
+
+RECOMPUTED = """\
+import torch
+from torch import nn
+
+
+def train():
+    G, D = nn.Linear(2, 2), nn.Linear(2, 1)
+    opt_g, opt_d = torch.optim.Adam(G.parameters()), torch.optim.Adam(D.parameters())
+    for _ in range(3):
+        score = D(G(torch.randn(4, 2)))
+        opt_d.zero_grad()
+        score.mean().backward(retain_graph=True)
+        opt_d.step()
+        opt_g.zero_grad()
+        (-score).mean().backward()
+        opt_g.step()
+"""
+
+
+def fixed(source):
+    (change,) = gradfix.check_source(source).changes
+    return change.after.decode()
+
+
+def test_a_fix_finds_its_place_after_another_function_has_grown():
+    below = "\n\ndef predict(x):\n    net = nn.Linear(2, 2)\n    return net.forward(x)\n"
+    grown = fixed(RECOMPUTED)
+    assert grown.count("\n") > RECOMPUTED.count("\n")
+    assert fixed(RECOMPUTED + below) == grown + below.replace(".forward", "")
+
+
+def test_a_fix_spares_the_lookalike_that_has_slid_into_its_old_place():
+    grown = fixed(RECOMPUTED)
+    shift = grown.count("\n") - RECOMPUTED.count("\n")
+    below = (
+        "\n\nclass Plain:\n    def forward(self, x):\n        return x\n\n\n"
+        "def predict(x):\n    net, own = nn.Linear(2, 2), Plain()\n"
+        + "    x = own.forward(x)\n" * shift
+        + "    x = net.forward(x)\n    return x\n"
+    )
+    assert fixed(RECOMPUTED + below) == grown + below.replace("net.forward", "net")

@@ -47,6 +47,14 @@ class Draft:
             for path, own in _by_path(edits).items()
         }
 
+    def has_shifted(self, span: Span, *, since: Draft) -> bool:
+        """Whether other text now stands at `span`. This draft is `since` with one more edit."""
+        origins = self.origins.get(span.path, ())
+        if len(origins) == len(since.origins.get(span.path, ())):
+            return False
+        is_past_end = span.line > len(self.file(span.path).document.lines)
+        return is_past_end or origins[0](span.line, span.column) != (span.line, span.column)
+
     def original(self, path: Path, line: int, column: int) -> tuple[int, int]:
         for origin in self.origins.get(path, ()):
             line, column = origin(line, column)

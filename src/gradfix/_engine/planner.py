@@ -179,8 +179,7 @@ class Planner:
         if not self._policy.is_wanted(verdicts[0]):
             self._settled.update((verdict.proposal.key, verdict) for verdict in verdicts)
             return False
-        self.draft = draft
-        self.analyses.update(analyses)
+        self._advance(draft, analyses)
         territory = frozenset().union(*(verdict.proposal.territory for verdict in verdicts))
         for verdict in verdicts:
             verdict.is_included = True
@@ -192,6 +191,15 @@ class Planner:
                 del self._settled[key]
                 self._tried.pop(key, None)
         return True
+
+    def _advance(self, draft: Draft, rechecked: dict[Entry, Analysis]) -> None:
+        """A run that the edits did not touch is repeated if they shifted the code it would edit."""
+        for entry, before in self.analyses.items():
+            if entry in rechecked:
+                self.analyses[entry] = rechecked[entry]
+            elif any(draft.has_shifted(at, since=self.draft) for at in _targets(before)):
+                self.analyses[entry] = analyse(draft, entry, self._watched, before)
+        self.draft = draft
 
     def _placed(self, verdict: Verdict) -> Verdict:
         """Note what the fix builds on; if nothing, show it against the files as they were read."""
@@ -272,3 +280,9 @@ def _spans(edits: Sequence[Edit]) -> Iterator[Span]:
         yield edit.at
         if isinstance(edit, Relocate):
             yield from (carried.statement for carried in edit.statements)
+
+
+def _targets(analysis: Analysis) -> Iterator[Span]:
+    for proposal in analysis.proposals:
+        for candidate in proposal.report.candidates:
+            yield from _spans(candidate.edits)
