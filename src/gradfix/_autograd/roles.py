@@ -51,9 +51,13 @@ def ancestors_of(term: Term) -> Iterator[Term]:
         parent = parent_of(parent)
 
 
+def root_of(term: Term) -> Term:
+    return [term, *ancestors_of(term)][-1]
+
+
 def is_unseen(term: Term) -> bool:
     """Whether it was made by code that the run did not go through."""
-    root = [term, *ancestors_of(term)][-1]
+    root = root_of(term)
     return root.kind in _UNSEEN or (root.kind is Kind.UNKNOWN and root is not term)
 
 

@@ -43,6 +43,11 @@ class Failure:
         """The updates of weights that spoil it."""
         return [f.cause for f in self.faults if isinstance(f.cause, Write) and f.cause.step]
 
+    @property
+    def distinct_steps(self) -> list[Step]:
+        """The steps that make those updates, each once."""
+        return list(dict.fromkeys(write.step for write in self.steps if write.step))
+
 
 def span_of(term: Term) -> Span:
     return Span.of(term.frame.file.path, term.node)

@@ -173,23 +173,23 @@ class Diagnosis:
     @cached_property
     def is_own_step_early(self) -> bool:
         """Whether the steps that spoil it update all that it reaches, and so are its own."""
-        stepped = {w for write in self.failure.steps if write.step for w in write.step.weights}
+        stepped = {w for step in self.failure.distinct_steps for w in step.weights}
         return stepped.issuperset(weight for weight in self.backward.weights if weight.is_network)
 
     @cached_property
     def steps_before_own_pass(self) -> bool:
         """Whether the steps that spoil it apply only what this call left on the trip before."""
-        steps = {write.step for write in self.failure.steps if write.step}
+        steps = set(self.failure.distinct_steps)
         passes = {site_of(b.term) for step in steps for b in self.trace.backwards_for(step)}
         return passes == {site_of(self.backward.term)}
 
     @cached_property
     def risk_from_settings(self) -> str | None:
         trace, failure = self.trace, self.failure
-        if len(failure.steps) == len(failure.faults) and all(map(saves_copies, failure.nodes)):
+        is_only_steps = len(failure.steps) == len(failure.faults)
+        if is_only_steps and all(map(saves_copies, failure.nodes)):
             return "it raises only where autocast is off; elsewhere, the fix changes the numbers"
-        steps = [write.step for write in failure.steps if write.step]
-        if len(steps) == len(failure.faults) and all(map(_is_third_party, steps)):
+        if is_only_steps and all(map(_is_third_party, failure.distinct_steps)):
             return "it does not raise if this optimizer writes through `.data`, as old ones do"
         guards, raises = trace.guards, 0
         for fault in self.trace.faults:
@@ -205,7 +205,7 @@ def _is_third_party(step: Step) -> bool:
     made = step.optimizer.term if step.optimizer else None
     if made is None or made.kind is not Kind.CALL:
         return False
-    roots = ([cls, *roles.ancestors_of(cls)][-1] for cls in roles.origins(made.receiver))
+    roots = map(roles.root_of, roles.origins(made.receiver))
     return any(
         root.kind in (Kind.IMPORT, Kind.CALL) and dotted_name(root).partition(".")[0] != "torch"
         for root in roots

@@ -40,7 +40,7 @@ def _after(anchor: Execution, statements: Sequence[Execution]) -> Relocate:
 def out_of_loop(diagnosis: Diagnosis, loop: Loop) -> Relocate | None:
     """Where gradients are cleared once for the whole loop, its step belongs behind it."""
     trace = diagnosis.trace
-    steps = [write.step for write in diagnosis.failure.steps if write.step]
+    steps = diagnosis.failure.distinct_steps
     weights = {weight for step in steps for weight in step.weights}
     clears = [c.term for c in trace.clears if any(weight in weights for _, weight in c.weights)]
     around = loop.outer
@@ -56,7 +56,7 @@ def out_of_loop(diagnosis: Diagnosis, loop: Loop) -> Relocate | None:
 def surplus_steps(diagnosis: Diagnosis) -> tuple[Remove, ...]:
     """Steps that the same optimizer makes again after this backward, with no clear between."""
     trace, backward = diagnosis.trace, diagnosis.backward
-    early = list(dict.fromkeys(write.step for write in diagnosis.failure.steps if write.step))
+    early = diagnosis.failure.distinct_steps
     late = {step.optimizer: step for step in backward.meant_for}
 
     def is_repeated(step: Step) -> bool:
@@ -75,7 +75,7 @@ def surplus_steps(diagnosis: Diagnosis) -> tuple[Remove, ...]:
 
 def postponements(diagnosis: Diagnosis) -> Iterator[Postponement]:
     trace, backward = diagnosis.trace, diagnosis.backward
-    steps = list(dict.fromkeys(write.step for write in diagnosis.failure.steps if write.step))
+    steps = diagnosis.failure.distinct_steps
     everyone = [backward.term.by, *(step.term.by for step in steps)]
     frame = st.common_frame(everyone) if steps else None
     together = frame and st.side_by_side([e for x in everyone if (e := st.in_frame(x, frame))])
@@ -90,8 +90,8 @@ def postponements(diagnosis: Diagnosis) -> Iterator[Postponement]:
             (e for e in caller.nesting() if e.node in block and e.trip is late.trip), None
         )
 
-    helpers = _helpers(trace, steps, late)
-    clipping = [in_block(term) for term in helpers[1]] if diagnosis.steps_before_own_pass else []
+    clearing, reading = _helpers(trace, steps, late)
+    clipping = [in_block(term) for term in reading] if diagnosis.steps_before_own_pass else []
     yield Postponement((_after(late, [*early, *filter(None, clipping)]),), is_whole_update=False)
     own_steps = [in_block(step.term) for step in backward.meant_for if step not in steps]
     last = max((late, *filter(None, own_steps)), key=lambda execution: execution.start)
@@ -101,8 +101,8 @@ def postponements(diagnosis: Diagnosis) -> Iterator[Postponement]:
         return
     update = [*early, *filter(None, passes)]
     begin = min(execution.start for execution in update)
-    clears = [e for term in helpers[0] if (e := in_block(term)) and e.start <= begin]
-    readers = [e for term in helpers[1] if (e := in_block(term)) and e.start > begin]
+    clears = [e for term in clearing if (e := in_block(term)) and e.start <= begin]
+    readers = [e for term in reading if (e := in_block(term)) and e.start > begin]
     if clears:
         yield Postponement((_after(last, [clears[-1], *update, *readers]),), is_whole_update=True)
     spelled = [optimizer_text(step) for step in steps if step.term.frame is late.frame]

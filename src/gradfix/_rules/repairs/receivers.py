@@ -61,12 +61,13 @@ def direct_calls(trace: Trace) -> Iterator[DirectCall]:
         assert isinstance(call, ast.Call) and isinstance(call.func, ast.Attribute)
         whole = Span.of(file.path, call.func)
         at = whole._replace(line=whole.end_line, column=max(0, whole.end_column - len(".forward")))
+        stand_ins = list(_stand_ins(mark.receiver))
         for receiver in _possibilities(mark.receiver):
             key = (call, getattr(receiver, "origin", receiver), _is_running(mark, receiver))
             if key not in seen and not (isinstance(receiver, Const) and receiver.value is None):
                 seen.add(key)
                 obstacle, is_proven = _judge(trace, mark, receiver)
-                aliases = [receiver, *_stand_ins(mark.receiver)]
+                aliases = [receiver, *stand_ins]
                 hooked, hook_at = _hooks(trace, receiver, aliases)
                 name = file.text_of(call.func.value)
                 yield DirectCall(
@@ -92,8 +93,9 @@ def _stand_ins(receiver: Value) -> Iterator[Value]:
 
 
 def _stands_in(value: Value) -> bool:
-    is_indirect = isinstance(value, Term) and (value.kind is Kind.PICK or value.name == "copy")
-    return is_indirect and isinstance(value, Term) and bool(value.args)
+    if not isinstance(value, Term):
+        return False
+    return bool(value.args) and (value.kind is Kind.PICK or value.name == "copy")
 
 
 def _unfolded(receiver: Value) -> Iterator[Value]:
