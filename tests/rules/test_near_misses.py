@@ -193,6 +193,26 @@ NEAR_MISSES = {
             """,
     },
     "stale-output": {
+        "two methods build a term anew before it is used again": """
+            class Trainer:
+                def forward(self):
+                    self.codes = D(G(z))
+
+                def score(self):
+                    self.term = self.codes.pow(2).mean()
+
+                def update(self, optimizer):
+                    self.forward()
+                    self.score()
+                    optimizer.zero_grad()
+                    self.term.backward()
+                    optimizer.step()
+
+            trainer = Trainer()
+            for x in batches:
+                trainer.update(opt_g)
+                trainer.update(opt_d)
+            """,
         "it serves as a constant": """
             for x in batches:
                 score = D(x)
@@ -370,6 +390,21 @@ NEAR_MISSES = {
             """,
     },
     "early-step": {
+        "one optimizer steps twice with no clear, after a forward pass each": """
+            for x in batches:
+                opt_d.zero_grad()
+                D(x).mean().backward()
+                opt_d.step()
+                D(z).mean().backward()
+                opt_d.step()
+            """,
+        "the clip and the step use the gradients of the last batch": """
+            for x in batches:
+                nn.utils.clip_grad_norm_(D.parameters(), 1.0)
+                opt_d.step()
+                opt_d.zero_grad()
+                D(x).mean().backward()
+            """,
         "what steps is an average of the weights": """
             import unseen
             average = unseen.find("average")(G.parameters())
