@@ -35,6 +35,7 @@ lint: .venv-lint/ready
 	.venv-lint/bin/ruff check .
 	.venv-lint/bin/ruff format --check .
 	.venv-lint/bin/mypy --strict src
+	.venv-lint/bin/lint-imports --no-cache
 
 test-install:
 	PYTHON="$(PYTHON)" .ci/test-install

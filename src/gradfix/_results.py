@@ -59,7 +59,7 @@ class Fix:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Flow:
+class Diagram:
     """Who takes part in a fault, for drawing it."""
 
     networks: tuple[str, ...]  # in forward order
@@ -84,7 +84,7 @@ class Finding:
     advice: str | None = None  # what to do, where there is no fix
     fix: Fix | None = None
     included: bool = False  # whether the fix is part of `Result.changes`
-    flow: Flow | None = None
+    flow: Diagram | None = None
 
     @property
     def path(self) -> str:

@@ -7,7 +7,7 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from gradfix._autograd.operations import normalised
+from gradfix._torch.operations import normalised
 
 _ARGUMENTS = {
     "": "t squeeze unbind neg sum mean flatten clone contiguous float double half bfloat16 cpu "

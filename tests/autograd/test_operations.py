@@ -5,8 +5,8 @@ import torch
 from autograd.calls import CALLS, TUPLE_CALLS, call
 from torch import nn
 
-from gradfix._autograd import operations
-from gradfix._autograd.operations import Effect, effect_of, has_weights, normalised
+from gradfix._torch import operations
+from gradfix._torch.operations import Effect, effect_of, has_weights, normalised
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 

@@ -10,9 +10,9 @@ import pytest
 from bot.support.scripts import CLEAN, FAULTY, RISKY
 from verify import warm as warm_runner
 
-from gradfix._verify import verification
-from gradfix._verify.launch import Program
-from gradfix._verify.verdict import Saving
+from gradfix._runtime import verification
+from gradfix._runtime.launch import Program
+from gradfix._runtime.verdict import Saving
 
 COMMAND = shlex.join([sys.executable, "train.py"])
 VERIFY = ("--verify", COMMAND)

@@ -10,7 +10,7 @@ from gradfix._engine.options import Options
 from gradfix._engine.pipeline import run
 from gradfix._report.markdown import render_markdown
 from gradfix._report.picture import draw_flow
-from gradfix._results import Flow
+from gradfix._results import Diagram
 
 
 class Page(HTMLParser):
@@ -91,7 +91,7 @@ def test_a_page_with_nothing_found(project):
 
 
 def picture(**flow):
-    svg = ElementTree.fromstring(draw_flow(Flow(loss="loss", **flow), is_waste=False))
+    svg = ElementTree.fromstring(draw_flow(Diagram(loss="loss", **flow), is_waste=False))
     return [
         f"{shape.get('class')} {shape.findtext('title')}" if shape.tag == "g" else "|"
         for shape in svg

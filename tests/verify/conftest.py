@@ -1,7 +1,7 @@
 import pytest
 from verify import warm as warm_runner
 
-from gradfix._verify.launch import Program
+from gradfix._runtime.launch import Program
 
 
 @pytest.fixture

@@ -4,7 +4,7 @@ import sys
 from textwrap import dedent
 
 from gradfix._results import FileChange, Finding, Fix, Place, Result
-from gradfix._verify.verification import verify
+from gradfix._runtime.verification import verify
 
 TRAIN = (sys.executable, "train.py")
 FREED = "RuntimeError: Trying to backward through the graph a second time"

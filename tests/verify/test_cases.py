@@ -11,8 +11,8 @@ from verify.programs import TRAIN
 from gradfix._engine.options import Options
 from gradfix._engine.pipeline import run
 from gradfix._report.style import Style
-from gradfix._verify.report import render_text
-from gradfix._verify.verification import verify
+from gradfix._runtime.report import render_text
+from gradfix._runtime.verification import verify
 
 CASES = Path(__file__).parents[2] / "fixtures" / "cases"
 EXPECTED = {"crash": "repaired", "waste": "identical", "silent": "changed"}

@@ -10,9 +10,9 @@ from verify.programs import REGRESSION, TRAIN, write
 
 from gradfix._cli import main
 from gradfix._report.style import Style
-from gradfix._verify import report
-from gradfix._verify.run import Ending, Failure, Line, Run
-from gradfix._verify.verdict import Outcome, Ruling, Saving, Verdict
+from gradfix._runtime import report
+from gradfix._runtime.run import Ending, Failure, Line, Run
+from gradfix._runtime.verdict import Outcome, Ruling, Saving, Verdict
 
 ROOT = Path(__file__).parents[2]
 

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import pytest
 
-from gradfix._verify.judgement import judge
-from gradfix._verify.run import Digest, Ending, Failure, Run, Step
-from gradfix._verify.savings import savings
+from gradfix._runtime.judgement import judge
+from gradfix._runtime.run import Digest, Ending, Failure, Run, Step
+from gradfix._runtime.savings import savings
 
 ERROR = Failure("ValueError", "no")
 

@@ -12,10 +12,10 @@ from pathlib import Path
 import pytest
 from verify.programs import TRAIN, result_of, ruling, write
 
-from gradfix._verify import probe
-from gradfix._verify.launch import Program
-from gradfix._verify.marks import prepare
-from gradfix._verify.verification import verify
+from gradfix._runtime import probe
+from gradfix._runtime.launch import Program
+from gradfix._runtime.marks import prepare
+from gradfix._runtime.verification import verify
 
 EDIT = ("'old'", "'new'")
 TELL = "open('told', 'w').write('old')\n"

@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 from verify.programs import result_of
 
-from gradfix._verify.marks import MARKER, prepare
+from gradfix._runtime.marks import MARKER, prepare
 
 PRELUDE = "def f(*args, **kwargs):\n    return args\n"
 

@@ -11,8 +11,8 @@ import pytest
 from verify.programs import CALL, REGRESSION, TRAIN, result_of, ruling, try_fix, write
 
 from gradfix._results import GradfixError
-from gradfix._verify.launch import Program
-from gradfix._verify.verification import verify
+from gradfix._runtime.launch import Program
+from gradfix._runtime.verification import verify
 
 # It ignores SIGTERM, and starts one child in its own group and one in a new session.
 STUBBORN = """\

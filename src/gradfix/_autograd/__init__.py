@@ -1,1 +1,1 @@
-"""What torch does: the library model for the interpreter, and the replay of its log."""
+"""The autograd graph of a run. Later packages reach it only through `Trace`."""

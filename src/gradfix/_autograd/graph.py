@@ -17,7 +17,7 @@ class Write:
 
     term: Term
     guard: int
-    step: Step | None = None
+    step: GradientUse | None = None
 
 
 @dataclass(slots=True, eq=False, repr=False)
@@ -72,7 +72,7 @@ class Node:
 class Tensor:
     """Whatever a term stands for. What is no tensor simply has no graph."""
 
-    shape: int  # a hash of how it was computed, blind to detaching and to when
+    recipe: int  # a hash of how it was computed, blind to detaching and to when
     sources: Sequence[tuple[int, Node]] = ()
     weights: Weights = ()  # the leaves that it is
     writes: list[Write] = field(default_factory=list)  # shared with its views
@@ -94,7 +94,7 @@ class Backward:
     guard: int
     roots: Sequence[Edge]
     losses: Sequence[Term]
-    shape: int
+    recipe: int
     retains: int
     is_query: bool  # `autograd.grad`, which writes no `.grad`
     creates_graph: bool
@@ -103,13 +103,13 @@ class Backward:
     weights: dict[Weight, int] = field(default_factory=dict)
     inputs: set[Node | Weight] | None = None
     assurances: list[tuple[bool, bool, bool]] = field(default_factory=list)
-    meant_for: dict[Step, int] = field(default_factory=dict)
-    flows: list[Flow] = field(default_factory=list)
+    meant_for: dict[GradientUse, int] = field(default_factory=dict)
+    arrivals: list[Arrival] = field(default_factory=list)
     cleared: set[Weight] = field(default_factory=set)
 
 
 @dataclass(slots=True, eq=False, repr=False)
-class Step:
+class GradientUse:
     """A use of gradients: by an optimizer, or by code that reads `.grad`."""
 
     term: Term
@@ -127,11 +127,11 @@ class Clear:
 
 
 @dataclass(slots=True, eq=False, repr=False)
-class Flow:
+class Arrival:
     """A backward's gradient for a weight arrives at a step."""
 
     backward: Backward
-    step: Step
+    use: GradientUse
     weight: Weight
     guard: int
 

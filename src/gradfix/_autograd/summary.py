@@ -8,12 +8,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from gradfix._autograd import conventions, roles
 from gradfix._autograd.graph import Backward, Fault, Node, Weight
 from gradfix._autograd.trace import Trace
 from gradfix._interp.guards import TRUE
 from gradfix._interp.records import Execution
 from gradfix._interp.values import Kind, Term
+from gradfix._torch import conventions, roles
 
 Site = tuple[tuple[str, int], ...]  # a statement and its callers, by their first lines as read
 Occurrence = tuple[Site, int]
@@ -66,7 +66,7 @@ class Sites:
 def summarise(trace: Trace, sites: Sites) -> Summary:
     summary = Summary(gap=trace.gap)
     summary.faults = {sites.of_fault(fault, node) for fault in trace.faults for node in fault.nodes}
-    summary.unbound = {term.name for term in trace.machine.log if term.kind is Kind.FREE}
+    summary.unbound = {term.name for term in trace.log if term.kind is Kind.FREE}
     names = _weight_names(trace, sites)
     counts: Counter[Site] = Counter()
     for backward in trace.backwards:
@@ -75,7 +75,7 @@ def summarise(trace: Trace, sites: Sites) -> Summary:
         occurrence = (site, counts[site])
         summary.meant.update((site, sites.of(step.term)) for step in backward.meant_for)
         summary.queries.update([site] if backward.is_query else ())
-        summary.losses[occurrence] = backward.shape
+        summary.losses[occurrence] = backward.recipe
         summary.assurances[occurrence] = backward.assurances
         for use, target, delivery in _deliveries(trace, backward, sites):
             key = (occurrence, use, names[target] if isinstance(target, Weight) else "node")
@@ -98,14 +98,14 @@ def _deliveries(
     trace: Trace, backward: Backward, sites: Sites
 ) -> list[tuple[Site, Weight | Node, Delivery]]:
     found: list[tuple[Site, Weight | Node, Delivery]] = []
-    for flow in backward.flows:
-        is_plausible = trace.is_plausible(flow.guard)
-        is_meant = trace.is_plausible(flow.guard, backward.meant_for.get(flow.step, 0))
-        is_meant |= is_plausible and not flow.step.updates and not flow.weight.owners
+    for arrival in backward.arrivals:
+        is_plausible = trace.is_plausible(arrival.guard)
+        is_meant = trace.is_plausible(arrival.guard, backward.meant_for.get(arrival.use, 0))
+        is_meant |= is_plausible and not arrival.use.updates and not arrival.weight.owners
         delivery = Delivery(
-            backward.paths.get(flow.weight, 0), is_plausible, is_plausible, is_meant
+            backward.paths.get(arrival.weight, 0), is_plausible, is_plausible, is_meant
         )
-        found.append((sites.of(flow.step.term), flow.weight, delivery))
+        found.append((sites.of(arrival.use.term), arrival.weight, delivery))
     for weight, guard in backward.weights.items():
         if weight.is_watched or (backward.is_query and weight.is_network):
             is_plausible = trace.is_plausible(guard)
@@ -122,12 +122,7 @@ def _deliveries(
 def _weight_names(trace: Trace, sites: Sites) -> dict[Weight, Hashable]:
     names: dict[Weight, Hashable] = {}
     counts: Counter[Hashable] = Counter()
-    state = trace.state
-    for weight in (
-        *state.ownership.weights.values(),
-        *state.ownership.supposed.values(),
-        *state.tensors.leaves,
-    ):
+    for weight in trace.weights:
         term = weight.term
         name: Hashable = sites.of(term)
         if roles.parent_of(term) is not None or roles.is_unseen(term):
@@ -139,10 +134,10 @@ def _weight_names(trace: Trace, sites: Sites) -> dict[Weight, Hashable]:
 
 def _exposed(trace: Trace) -> set[Weight]:
     """What a backward out of sight could still reach: nothing lies behind a freed node."""
-    starts = [node for escape in trace.state.tensors.escapes for _, node in escape.sources]
+    starts = [node for escape in trace.exits for _, node in escape.sources]
     starts += (
         edge.node
-        for node in trace.state.tensors.nodes
+        for node in trace.nodes
         if node.may_keep and node not in trace.reached
         for edge in node.parents
     )

@@ -8,16 +8,29 @@ from dataclasses import dataclass
 from functools import cached_property, reduce
 from typing import Any, TypeVar, cast
 
-from gradfix._autograd import conventions, operations, roles
-from gradfix._autograd.gradients import leading_to, upstream
-from gradfix._autograd.graph import Backward, Damage, Fault, Node, Step, Tensor, Weight, Write
-from gradfix._autograd.modules import is_module
-from gradfix._autograd.state import State
+from gradfix._autograd.graph import (
+    Backward,
+    Damage,
+    Fault,
+    GradientUse,
+    Node,
+    Tensor,
+    Weight,
+    Weights,
+    Write,
+)
+from gradfix._autograd.replay.reruns import needs_full_walk
+from gradfix._autograd.replay.state import State
+from gradfix._autograd.replay.training import retain_position
+from gradfix._autograd.walks import leading_to, upstream
 from gradfix._interp import entries
 from gradfix._interp.functions import receiver_of
+from gradfix._interp.guards import TRUE
 from gradfix._interp.records import Frame
 from gradfix._interp.values import Instance, Kind, Term, Value, terms_in
 from gradfix._source.span import Span
+from gradfix._torch import conventions, operations, roles
+from gradfix._torch.modules import is_module, operation_name
 
 _Answer = TypeVar("_Answer")
 
@@ -44,7 +57,7 @@ class Failure:
         return [f.cause for f in self.faults if isinstance(f.cause, Write) and f.cause.step]
 
     @property
-    def distinct_steps(self) -> list[Step]:
+    def distinct_steps(self) -> list[GradientUse]:
         """The steps that make those updates, each once."""
         return list(dict.fromkeys(write.step for write in self.steps if write.step))
 
@@ -65,16 +78,32 @@ def site_of(term: Term) -> tuple[ast.AST, ...]:
 
 class Trace:
     def __init__(self, state: State, *, is_open: bool, gap: str | None) -> None:
-        self.state = state
+        self._state = state
         self.hooks = state.hooks
         self.is_open = is_open  # it starts at a function whose callers are unseen
         self.gap = gap  # why a part of the program is missing, if one is
-        self.machine = state.machine
+        self._machine = state.machine
         self.guards = state.guards
         self.backwards = state.gradients.backwards
-        self.steps = state.gradients.steps
+        self.gradient_uses = state.gradients.uses
         self.clears = state.gradients.clears
         self.faults = state.gradients.faults
+        self.nodes = state.tensors.nodes
+        self.exits = state.tensors.escapes
+        self.cuts = state.cuts
+        self.unrecorded = state.unrecorded
+        self.roles = state.roles
+        self.reparametrized = state.reparametrized
+        self.backward_hooked = state.backward_hooked
+        self.unseen_sharing = state.unseen_sharing
+        self.fuses_outputs = state.fuses_outputs
+        self.packs_sequences = state.packs_sequences
+        self.entry_file = state.machine.frame.file
+        self.log = state.machine.log
+        self.frames = state.machine.frames
+        self.executions = state.machine.executions
+        self.appends = state.machine.appended
+        self.side_effects = state.machine.side_effects
         self._useful: dict[tuple[Backward, bool], set[Node]] = {}
         self._plausible: dict[tuple[int, ...], bool] = {}
         self._answers: dict[Hashable, Any] = {}
@@ -86,7 +115,46 @@ class Trace:
         return cast(_Answer, self._answers[build, *arguments])
 
     def tensor(self, term: Term) -> Tensor:
-        return self.state.tensors.of[term]
+        return self._state.tensors.of[term]
+
+    def recipe(self, value: Value) -> int:
+        return self._state.tensors.recipe(value)
+
+    @property
+    def weights(self) -> list[Weight]:
+        ownership = self._state.ownership
+        return [
+            *ownership.weights.values(),
+            *ownership.supposed.values(),
+            *self._state.tensors.leaves,
+        ]
+
+    def network_weights(self, value: Value | None) -> Weights:
+        """The weights of the networks that this value is or holds."""
+        return self._state.tensors.network_weights(value)
+
+    def weights_within(self, network: Term) -> Weights:
+        return self._state.ownership.within(network)
+
+    def is_optimizer(self, value: Value | None) -> bool:
+        return bool(self._state.optimizers(value, TRUE))
+
+    def was_assigned(self, owner: Term, attribute: str) -> bool:
+        return attribute in self._machine.term_cells.get(owner.origin, ())
+
+    @property
+    def oversimplified(self) -> set[str]:
+        """The classes whose forward pass was condensed into a plan that does not do it justice."""
+        plans = self._state.shortcuts.made
+        return {plan.owner.cls.name for plan in plans if needs_full_walk(self._state, plan)}
+
+    @property
+    def condensed(self) -> set[str]:
+        return {plan.owner.cls.name for plan in self._state.shortcuts.made}
+
+    def retain_position(self, backward: Backward) -> int:
+        """The position that `retain_graph` has among its call's arguments."""
+        return retain_position(backward.term)
 
     def nodes_in(self, value: Value | None) -> Iterator[Node]:
         for term in terms_in(value):
@@ -100,10 +168,10 @@ class Trace:
 
     def terms(self, *kinds: Kind) -> list[Term]:
         """The log's terms of these kinds, in order."""
-        return [term for term in self.machine.log if term.kind in kinds]
+        return [term for term in self._machine.log if term.kind in kinds]
 
     def is_assumed(self, earlier: Term, later: Term) -> bool:
-        return entries.is_assumed(self.machine, earlier, later)
+        return entries.is_assumed(self._machine, earlier, later)
 
     @cached_property
     def failures(self) -> list[Failure]:
@@ -112,7 +180,7 @@ class Trace:
         for fault in self.faults:
             is_doubtful = self.is_assumed(fault.cause.term, fault.backward.term)
             is_doubtful |= self.guards.joins_related_tests(fault.guard)
-            if not self.machine.blind_spot and not is_doubtful:
+            if not self._machine.blind_spot and not is_doubtful:
                 failure = by_backward.setdefault(fault.backward, Failure(fault.backward, []))
                 failure.faults.append(fault)
         found: list[Failure] = []
@@ -141,9 +209,9 @@ class Trace:
 
     def _trained_by(self, backward: Backward) -> set[Weight]:
         return {
-            flow.weight
-            for flow in backward.flows
-            if self.is_plausible(flow.guard, backward.meant_for.get(flow.step, 0))
+            arrival.weight
+            for arrival in backward.arrivals
+            if self.is_plausible(arrival.guard, backward.meant_for.get(arrival.use, 0))
         }
 
     def intended_for(self, backward: Backward) -> set[Weight]:
@@ -161,11 +229,11 @@ class Trace:
             return backward.inputs or {*backward.weights, *backward.reach}
         wanted: set[Node | Weight] = {weight for weight in backward.weights if weight.is_watched}
         wanted.update(node for node in backward.reach if node.is_watched)
-        for flow in backward.flows:
-            is_meant = self.guards.both(flow.guard, backward.meant_for.get(flow.step, 0))
-            is_read = not flow.step.updates and not flow.weight.owners
+        for arrival in backward.arrivals:
+            is_meant = self.guards.both(arrival.guard, backward.meant_for.get(arrival.use, 0))
+            is_read = not arrival.use.updates and not arrival.weight.owners
             if by_anyone or is_meant or is_read:
-                wanted.add(flow.weight)
+                wanted.add(arrival.weight)
         return wanted
 
     def useful_to(self, backward: Backward, *, by_anyone: bool = False) -> set[Node]:
@@ -192,7 +260,7 @@ class Trace:
         is_judged = bool(self.trained_by(other) & self.passes_through(one))
         return judges != is_judged  # where each goes through the other, they work together
 
-    def backwards_for(self, step: Step) -> list[Backward]:
+    def backwards_for(self, step: GradientUse) -> list[Backward]:
         return [b for b in self.backwards if self.is_plausible(b.meant_for.get(step, 0))]
 
     @cached_property
@@ -210,8 +278,8 @@ class Trace:
     @cached_property
     def escapes(self) -> dict[Node, Term]:
         """The nodes that code out of sight may send a gradient through, and what lets them out."""
-        exits = [(e.term, source) for e in self.state.tensors.escapes for source in e.sources]
-        for node in self.state.tensors.nodes:
+        exits = [(e.term, source) for e in self._state.tensors.escapes for source in e.sources]
+        for node in self._state.tensors.nodes:
             if node.may_keep and node not in self.reached:
                 exits += [(node.term, (edge.guard, edge.node)) for edge in node.parents]
         found: dict[Node, Term] = {}
@@ -250,7 +318,7 @@ class Trace:
 
     def parts_of(self, term: Term) -> list[Term]:
         """What a sum or a scaling is made of; nothing for any other operation."""
-        name = operations.normalised(term.name or getattr(term.receiver, "name", ""))
+        name = operations.normalised(operation_name(term))
         if term.kind not in _COMPUTED or name not in operations.COMBINING:
             return []
         given = (term.receiver, *term.args) if term.kind is not Kind.CALL else term.args[:1]

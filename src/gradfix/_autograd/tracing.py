@@ -4,11 +4,8 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from gradfix._autograd.library import Torch
-from gradfix._autograd.replay import replay
-from gradfix._autograd.reruns import needs_full_walk
-from gradfix._autograd.roles import Roles, is_unseen
-from gradfix._autograd.state import Assumption
+from gradfix._autograd.replay.handlers import replay
+from gradfix._autograd.replay.state import Assumption
 from gradfix._autograd.trace import Trace
 from gradfix._interp import budgets
 from gradfix._interp.budgets import BudgetError, EntangledError, FruitlessError
@@ -16,11 +13,13 @@ from gradfix._interp.entries import Entry, run_entry
 from gradfix._interp.interpreter import Interpreter
 from gradfix._interp.values import Instance, Kind, Term, terms_in
 from gradfix._source.project import Project, SourceFile
+from gradfix._torch.library import Torch
+from gradfix._torch.roles import Roles, is_unseen
 
 _GENERATED = ("fake", "gen", "synth")
 
 
-class Manner(NamedTuple):
+class Strategy(NamedTuple):
     """How a run was made. Two runs can be compared only if they were made alike."""
 
     in_full: frozenset[str] = frozenset()  # the classes for which no shortcut is taken
@@ -28,30 +27,29 @@ class Manner(NamedTuple):
 
 
 def trace_entry(
-    project: Project, file: SourceFile, entry: Entry, watched: frozenset[str], manner: Manner
-) -> tuple[Trace, Manner]:
-    """Starts in this manner, and says in which it ended.
+    project: Project, file: SourceFile, entry: Entry, watched: frozenset[str], strategy: Strategy
+) -> tuple[Trace, Strategy]:
+    """Starts with this strategy, and says with which it ended.
 
     Raises BudgetError where not even a part of the run can be had.
     """
-    allowance = budgets.WARY if manner.is_wary else budgets.THOROUGH
+    allowance = budgets.WARY if strategy.is_wary else budgets.THOROUGH
     allowance = budgets.GLANCE if entry.is_glance else allowance
-    machine = Interpreter(project, Torch(manner.in_full), watched, file, allowance)
+    machine = Interpreter(project, Torch(strategy.in_full), watched, file, allowance)
     try:
         trace = _traced(machine, entry, may_start_over=allowance is budgets.THOROUGH)
     except EntangledError:
         if allowance is not budgets.THOROUGH:
             raise
-        return trace_entry(project, file, entry, watched, manner._replace(is_wary=True))
-    plans = set(trace.state.shortcuts.by_term.values())
-    more = {plan.owner.cls.name for plan in plans if needs_full_walk(trace.state, plan)}
+        return trace_entry(project, file, entry, watched, strategy._replace(is_wary=True))
+    more = trace.oversimplified
     # An in-place operation within a forward pass. Once that is mended, a plan might be made.
     callees = (frame.callee for fault in trace.faults for frame in fault.cause.term.frame.stack())
     more.update(callee.cls.name for callee in callees if isinstance(callee, Instance))
-    manner = manner._replace(in_full=manner.in_full | more)
-    if any(plan.owner.cls.name in more for plan in plans):
-        return trace_entry(project, file, entry, watched, manner)
-    return trace, manner
+    strategy = strategy._replace(in_full=strategy.in_full | more)
+    if more & trace.condensed:
+        return trace_entry(project, file, entry, watched, strategy)
+    return trace, strategy
 
 
 def _traced(machine: Interpreter, entry: Entry, *, may_start_over: bool) -> Trace:
@@ -93,10 +91,10 @@ def _unbound_outputs(trace: Trace) -> dict[Term, Assumption]:
         ]
         unbound = unbound or [
             term
-            for term in trace.machine.log
+            for term in trace.log
             if term.kind is Kind.FREE and term.trip is backward.term.trip
             if term.time < backward.term.time and term.name.lower().startswith(_GENERATED)
-            if term.origin not in trace.state.roles.networks
+            if term.origin not in trace.roles.networks
         ]
         if len({term.origin for term in unbound}) > 1:
             unbound = [term for term in unbound if term.name.lower().startswith(_GENERATED)]

@@ -14,10 +14,10 @@ from gradfix._bot.tokens import hide_tokens, without_tokens
 from gradfix._report.markdown import literal
 from gradfix._report.style import Style
 from gradfix._results import FileChange, Result
-from gradfix._verify import report
-from gradfix._verify.gate import Gate
-from gradfix._verify.verdict import Verdict
-from gradfix._verify.verification import verify
+from gradfix._runtime import report
+from gradfix._runtime.gate import Gate
+from gradfix._runtime.verdict import Verdict
+from gradfix._runtime.verification import verify
 
 _LINE_LENGTH = 400
 REPORT_ROOM = 12_000  # bytes of the body

@@ -9,7 +9,7 @@ from enum import StrEnum
 from typing import TypeVar
 
 from gradfix._results import GradfixError
-from gradfix._verify.gate import Gate
+from gradfix._runtime.gate import Gate
 
 BRANCH = "gradfix/fixes"
 

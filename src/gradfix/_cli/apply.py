@@ -13,7 +13,7 @@ from gradfix._report.summary import render_repairs
 from gradfix._results import GradfixError, Result
 
 if TYPE_CHECKING:
-    from gradfix._verify.gate import Gate
+    from gradfix._runtime.gate import Gate
 
 
 def apply(
@@ -64,7 +64,7 @@ def apply(
 
 def _verify(result: Result, gate: Gate) -> Status:
     """The status that `gradfix verify` would give. Standard output is kept for the patch."""
-    from gradfix._verify import report, verification
+    from gradfix._runtime import report, verification
 
     if Status.of(result, found=False) is Status.FAILED:
         return Status.FAILED

@@ -12,7 +12,7 @@ from gradfix._cli.diff import Format as DiffFormat
 from gradfix._cli.diff import preview
 from gradfix._cli.request import Request
 from gradfix._cli.status import Status
-from gradfix._verify.gate import gate_of
+from gradfix._runtime.gate import gate_of
 
 
 def check(

@@ -8,9 +8,9 @@ from gradfix._cli.output import Output
 from gradfix._cli.request import Request
 from gradfix._cli.status import Status
 from gradfix._report.changes import render_changes
-from gradfix._report.patch import patch_root, unified_diff
 from gradfix._report.summary import render_repairs
 from gradfix._results import FileChange
+from gradfix._source.diffs import patch_root, unified_diff
 
 
 class Format(StrEnum):

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from gradfix._verify import STEPS, TIMEOUT
+from gradfix._runtime import STEPS, TIMEOUT
 
 Paths = Annotated[
     list[str] | None,

@@ -10,7 +10,7 @@ from gradfix._bot.orders import ForgeKind, Orders, Shard
 from gradfix._cli import parameters
 from gradfix._cli.console import Console
 from gradfix._cli.status import Status
-from gradfix._verify.gate import gate_of
+from gradfix._runtime.gate import gate_of
 
 
 class Format(StrEnum):

@@ -13,7 +13,7 @@ from gradfix._cli.console import Console
 from gradfix._cli.request import Request
 from gradfix._cli.status import Status
 from gradfix._results import GradfixError
-from gradfix._verify import STEPS, TIMEOUT
+from gradfix._runtime import STEPS, TIMEOUT
 
 _COMMAND = "gradfix.verify.command"
 
@@ -69,7 +69,7 @@ def verify(
 
     Exit status: 0 for identical or repaired, 1 for changed or broken, 2 for inconclusive.
     """
-    from gradfix._verify import report, verification
+    from gradfix._runtime import report, verification
 
     command = context.meta.get(_COMMAND)
     if not command:

@@ -10,7 +10,7 @@ from pathlib import Path
 from gradfix._autograd.graph import Backward
 from gradfix._autograd.summary import FaultKey, Site, Sites, Summary, summarise
 from gradfix._autograd.trace import Trace
-from gradfix._autograd.tracing import Manner, trace_entry
+from gradfix._autograd.tracing import Strategy, trace_entry
 from gradfix._engine.draft import Draft
 from gradfix._interp.budgets import BudgetError, FruitlessError
 from gradfix._interp.entries import Entry
@@ -33,7 +33,7 @@ class Proposal:
     failing: Site | None
     mends: frozenset[FaultKey]
     may_mend: frozenset[FaultKey]  # where it answers for no node in particular: one must go
-    territory: frozenset[Hashable]  # fixes with none in common do not depend on each other
+    related_passes: frozenset[Hashable]  # fixes with none in common do not depend on each other
 
     @property
     def broken(self) -> set[Site]:
@@ -48,7 +48,7 @@ class Proposal:
 @dataclass
 class Analysis:
     summary: Summary
-    manner: Manner = field(default_factory=Manner)
+    strategy: Strategy = field(default_factory=Strategy)
     proposals: list[Proposal] = field(default_factory=list)
     held_back: dict[Key, tuple[Span, str]] = field(default_factory=dict)
     vetoes: set[Key] = field(default_factory=set)
@@ -68,20 +68,22 @@ def analyse(
     draft: Draft, entry: Entry, watched: frozenset[str], like: Analysis | None = None
 ) -> Analysis:
     """`like` is the analysis with which this one will be compared."""
-    manner = like.manner if like else Manner()
+    strategy = like.strategy if like else Strategy()
     try:
-        trace, manner = trace_entry(draft.project, draft.file(entry.path), entry, watched, manner)
-        return _question(draft, entry, trace, manner)
+        trace, strategy = trace_entry(
+            draft.project, draft.file(entry.path), entry, watched, strategy
+        )
+        return _question(draft, entry, trace, strategy)
     except FruitlessError:
         return Analysis(Summary(), is_given_up=True)
     except BudgetError as error:
         return Analysis(Summary(gap=str(error)))
 
 
-def _question(draft: Draft, entry: Entry, trace: Trace, manner: Manner) -> Analysis:
+def _question(draft: Draft, entry: Entry, trace: Trace, strategy: Strategy) -> Analysis:
     sites = Sites(draft.original_line)
-    analysis = Analysis(summarise(trace, sites), manner)
-    functions = {f.function.node: f.file.path for f in trace.machine.frames if f.function}
+    analysis = Analysis(summarise(trace, sites), strategy)
+    functions = {f.function.node: f.file.path for f in trace.frames if f.function}
     analysis.visited = {function_key(draft, path, node) for node, path in functions.items()}
     if not entry.function:
         analysis.visited.add((entry.path, 0))
@@ -113,10 +115,10 @@ def _proposal(draft: Draft, trace: Trace, sites: Sites, rule: Rule, report: Repo
             for node in fault.nodes:
                 key = sites.of_fault(fault, node)
                 faults[key] = faults.get(key, True) and node in (report.mends or ())
-    territory: set[Hashable] = {sites.of(backward.term) for backward in concerned}
+    related_passes: set[Hashable] = {sites.of(backward.term) for backward in concerned}
     for backward in concerned:
         sharers = {other for node in backward.reach for other in trace.visitors[node]}
-        territory.update(sites.of(other.term) for other in sharers)
+        related_passes.update(sites.of(other.term) for other in sharers)
     at = draft.original_span(report.at)
     plain = replace(
         report,
@@ -133,5 +135,5 @@ def _proposal(draft: Draft, trace: Trace, sites: Sites, rule: Rule, report: Repo
         sites.of(failure.backward.term) if failure else None,
         frozenset(key for key, is_mended in faults.items() if is_mended),
         frozenset(faults),
-        frozenset(territory),
+        frozenset(related_passes),
     )

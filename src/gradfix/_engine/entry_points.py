@@ -9,16 +9,16 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from gradfix._autograd import spellings
 from gradfix._engine import seeds
 from gradfix._interp import syntax
 from gradfix._interp.entries import Entry
 from gradfix._source.imports import ImportGraph
 from gradfix._source.project import Project, SourceFile
+from gradfix._torch import spellings
 
 _CLIMB = 6
 _MOST_CALLERS = 12
-_BARREN_LEVELS = 2  # of callers with no sign of training, after which the climb ends
+_LEVELS_WITHOUT_TRAINING = 2  # of callers with no sign of training, after which the climb ends
 _SIGNS_OF_TRAINING = (b".step(", b"zero_grad", b"__main__", b".fit(", b".train(")
 _IMPORT_STEPS = 3
 _CALLED_THROUGH_CLASS = spellings.words(
@@ -37,7 +37,7 @@ class Unit:
     owner: str
     node: ast.FunctionDef | ast.AsyncFunctionDef | None
     height: int = 0
-    barren_levels: int = 0
+    levels_without_training: int = 0
     trains: bool = False
     callers: list[Unit] = field(default_factory=list)
     has_unseen_callers: bool = False
@@ -192,8 +192,10 @@ class EntryPoints:
                         following[caller] = None
                     if caller not in found:
                         data = self._project.data(caller.file.path)
-                        is_fertile = any(sign in data for sign in _SIGNS_OF_TRAINING)
-                        caller.barren_levels = 0 if is_fertile else unit.barren_levels + 1
+                        shows_training = any(sign in data for sign in _SIGNS_OF_TRAINING)
+                        caller.levels_without_training = (
+                            0 if shows_training else unit.levels_without_training + 1
+                        )
                     caller.height = max(caller.height, height)
                     if unit.trains and not caller.trains and caller.node is not None:
                         self._watched.add(unit.name)
@@ -208,7 +210,7 @@ class EntryPoints:
     def _callers(self, unit: Unit) -> list[Unit]:
         if unit.node is None:
             return []
-        if unit.barren_levels >= _BARREN_LEVELS:
+        if unit.levels_without_training >= _LEVELS_WITHOUT_TRAINING:
             unit.has_unseen_callers = True
             return []
         is_implicit = bool(unit.owner) and unit.name in _CALLED_THROUGH_CLASS

@@ -10,10 +10,10 @@ from pathlib import Path
 from gradfix._engine.draft import Draft
 from gradfix._engine.planner import Verdict
 from gradfix._interp import syntax
-from gradfix._report.patch import unified_diff
 from gradfix._results import FileChange, Finding, Fix, Place
 from gradfix._rewrite.errors import RewriteError
 from gradfix._rules.model import Candidate, Promise
+from gradfix._source.diffs import unified_diff
 from gradfix._source.span import Span
 
 
@@ -92,7 +92,7 @@ class Presenter:
             advice=None if fix else advice,
             fix=fix,
             included=verdict.is_included,
-            flow=report.flow,
+            flow=report.diagram,
         )
 
     def _fix(self, verdict: Verdict) -> Fix | None:

@@ -40,7 +40,7 @@ class Job:
     choices: Choices
     checked: frozenset[Path]
     seeds: list[Path]  # the files to look for backward and `.forward` calls in
-    hurried: frozenset[Path]  # where a glance may do
+    glanced_files: frozenset[Path]  # where a glance may do
     parsed_anyway: set[Path]  # so that each broken one is named
     _suppressions: dict[Path, Suppressions] = field(default_factory=dict)
     _failures: dict[Path, str] = field(default_factory=dict)
@@ -83,7 +83,7 @@ class Job:
 
     def _repair(self) -> Result:
         points = EntryPoints(self.project, self.graph, self.seeds)
-        analyses = survey(self._draft, points, self.hurried, self._fail)
+        analyses = survey(self._draft, points, self.glanced_files, self._fail)
         policy = Policy(self._is_editable, self._is_wanted, points.may_be_differentiated)
         planner = Planner(self._draft, analyses, points.watched, policy)
         verdicts = [verdict for verdict in planner.settle() if self._is_shown(verdict)]

@@ -6,7 +6,6 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from gradfix._autograd.library import Torch
 from gradfix._engine.findings import display_path
 from gradfix._engine.job import Choices, Job
 from gradfix._engine.options import Options
@@ -20,6 +19,7 @@ from gradfix._source.discovery import Discovery, discover, project_root, require
 from gradfix._source.imports import ImportGraph
 from gradfix._source.project import Project
 from gradfix._source.reading import is_notebook
+from gradfix._torch.library import Torch
 
 # Up to this size every file is parsed, so that each broken one is named. Beyond it, a file is
 # parsed only if it is named outright, may hold a fault, or leads to or from one that may.
@@ -133,14 +133,14 @@ def _jobs(
             skips_prose=path not in parsed_anyway and not is_notebook(path),
         )
     )
-    hurried = frozenset(waiting if _is_very_large(project, project.paths) else ())
-    hurried -= frozenset() if _is_very_large(project, checked) else checked
+    glanced_files = frozenset(waiting if _is_very_large(project, project.paths) else ())
+    glanced_files -= frozenset() if _is_very_large(project, checked) else checked
     while waiting:
         component = graph.component(next(iter(waiting)))
         seeds = sorted(component & waiting.keys())
         for path in seeds:
             del waiting[path]
-        yield Job(project, graph, choices, checked, seeds, hurried, component & parsed_anyway)
+        yield Job(project, graph, choices, checked, seeds, glanced_files, component & parsed_anyway)
 
 
 def _is_very_large(project: Project, paths: Iterable[Path]) -> bool:

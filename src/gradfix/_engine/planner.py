@@ -109,9 +109,9 @@ class Planner:
             is_tidy = _stage(proposal) is Stage.TIDY and candidates[index].risk is None
             if batch and (_stage(proposal), is_tidy) != (_stage(batch[0][0]), _is_tidy(batch[0])):
                 continue
-            if is_tidy or taken.isdisjoint(proposal.territory):
+            if is_tidy or taken.isdisjoint(proposal.related_passes):
                 batch.append((proposal, candidates[index]))
-            taken |= proposal.territory
+            taken |= proposal.related_passes
         wanted = [attempt for attempt in batch if self._policy.is_wanted(self._verdict(attempt))]
         return wanted or batch
 
@@ -180,14 +180,16 @@ class Planner:
             self._settled.update((verdict.proposal.key, verdict) for verdict in verdicts)
             return False
         self._advance(draft, analyses)
-        territory = frozenset().union(*(verdict.proposal.territory for verdict in verdicts))
+        related_passes = frozenset().union(
+            *(verdict.proposal.related_passes for verdict in verdicts)
+        )
         for verdict in verdicts:
             verdict.is_included = True
             self._times_made[verdict.proposal.key] += 1
             self._tried.pop(verdict.proposal.key, None)
         self._included += verdicts
         for key, verdict in list(self._settled.items()):  # these deserve another look
-            if verdict.proposal.territory & territory:
+            if verdict.proposal.related_passes & related_passes:
                 del self._settled[key]
                 self._tried.pop(key, None)
         return True
@@ -212,7 +214,7 @@ class Planner:
             and (c.description, len(c.edits)) == (candidate.description, len(candidate.edits))
         ]
         is_free = bool(same) and _stage(proposal) is Stage.TIDY
-        near = [v for v in self._included if v.proposal.territory & proposal.territory]
+        near = [v for v in self._included if v.proposal.related_passes & proposal.related_passes]
         if same and (is_free or not near):
             verdict.candidate, verdict.base = same[0], self._first_draft
         else:
@@ -267,7 +269,7 @@ def _joined(one: Proposal, other: Proposal) -> Proposal:
         more = rest.report.candidates[0].edits
         merged = [replace(c, edits=tuple(dict.fromkeys(c.edits + more))) for c in report.candidates]
         report = replace(report, candidates=merged)
-    return replace(chosen, report=report, territory=one.territory | other.territory)
+    return replace(chosen, report=report, related_passes=one.related_passes | other.related_passes)
 
 
 def _caution(proposal: Proposal) -> tuple[bool, bool]:

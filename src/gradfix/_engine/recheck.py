@@ -46,7 +46,7 @@ def _promise(occurrence: Occurrence, attempts: Sequence[Attempt]) -> Promise:
     promises = [
         candidate.promise
         for proposal, candidate in attempts
-        if occurrence[0] in proposal.territory or not proposal.territory or candidate.risk
+        if occurrence[0] in proposal.related_passes or not proposal.related_passes or candidate.risk
     ]
     is_mended = any(occurrence[0] == proposal.failing for proposal, _ in attempts)
     may_shift = _moves_code(attempts) and not is_mended

@@ -6,9 +6,9 @@ import ast
 import re
 from typing import NamedTuple
 
-from gradfix._autograd import spellings
 from gradfix._interp import syntax
 from gradfix._rewrite.lexing import STRING_OR_COMMENT
+from gradfix._torch import spellings
 
 _IN_BYTES = {
     b"backward": re.compile(rb"(\.\s*|manual_)backward\b|import .*\bbackward\b|^\s*backward[,(]"),

@@ -21,7 +21,7 @@ OnFailure = Callable[[Path, Exception], None]
 
 
 def survey(
-    draft: Draft, points: EntryPoints, hurried: frozenset[Path], on_failure: OnFailure
+    draft: Draft, points: EntryPoints, glanced_files: frozenset[Path], on_failure: OnFailure
 ) -> dict[Entry, Analysis]:
     def run(entry: Entry) -> Analysis | None:
         try:
@@ -32,7 +32,7 @@ def survey(
 
     quiet: dict[Unit, tuple[Entry, Analysis]] = {}
     for unit in points.seeds:
-        if unit.file.path in hurried and not points.is_near_training(unit):
+        if unit.file.path in glanced_files and not points.is_near_training(unit):
             entry = replace(points.entry(unit), is_glance=True)
             if (analysis := run(entry)) is not None and not analysis.proposals:
                 quiet[unit] = entry, analysis
@@ -51,7 +51,7 @@ def _cut_or_moved_in(analyses: Iterable[Analysis]) -> set[Path]:
         edit.at.path
         for analysis in analyses
         for proposal in analysis.proposals
-        if proposal.territory
+        if proposal.related_passes
         for candidate in proposal.report.candidates
         for edit in candidate.edits
     }

@@ -28,7 +28,7 @@ from gradfix._interp.values import (
     Value,
 )
 
-_PURE_METHODS = frozenset({"lower", "upper", "startswith", "endswith", "get", "size", "dim"})
+_PURE_METHODS = frozenset({"lower", "upper", "startswith", "endswith", "get"})
 
 
 def evaluate_call(m: Machine, node: ast.Call) -> Value:
@@ -136,7 +136,7 @@ def _call_unknown_method(m: Machine, receiver: Value, name: str, call: Call) -> 
     if result is not None:
         return result
     term = _outside(m, Kind.METHOD, name, receiver, call)
-    if name in _PURE_METHODS and call.args:
+    if call.args and (name in _PURE_METHODS or name in m.library.pure_methods):
         m.identify(term, name, m.identity(receiver), *map(m.identity, call.args))
     return term
 

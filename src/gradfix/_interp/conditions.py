@@ -26,7 +26,7 @@ from gradfix._interp.values import (
 )
 
 _MAY_GIVE_NONE = frozenset({"get", "pop", "next", "getattr", "search", "match", "getenv"})
-_NEVER_NONE = (Kind.CALL, Kind.METHOD, Kind.OPERATOR, Kind.UPDATE, Kind.MARK, Kind.IMPORT)
+_NEVER_NONE = (Kind.CALL, Kind.METHOD, Kind.OPERATOR, Kind.UPDATE, Kind.EVENT, Kind.IMPORT)
 _NEGATED = (ast.NotEq, ast.IsNot, ast.NotIn, ast.GtE, ast.LtE)
 
 
@@ -208,7 +208,7 @@ def _periodic(m: Machine, term: Term, remainder: int) -> int | None:
         return unknown_condition(m, "even", term.origin) if is_parity else None
     series = ("every", count.family, count.offset, m.identity(period), remainder)
     if (*series, count.witness) not in m.conditions:
-        if m.trip is not None and _may_decide_training(m):
+        if m.trip is not None and _may_decide_watched_call(m):
             (count.trip or m.trip).loop.is_periodic = True
         irregular = unknown_condition(m, "irregular", count.family, count.witness, expected=False)
         if isinstance(period, Const) and period.value == 2:
@@ -222,7 +222,7 @@ def _periodic(m: Machine, term: Term, remainder: int) -> int | None:
     return m.conditions[(*series, count.witness)]
 
 
-def _may_decide_training(m: Machine) -> bool:
+def _may_decide_watched_call(m: Machine) -> bool:
     """False for the usual `if i % 100 == 0: print(...)`, which deserves no further trip."""
     statement = m.execution.node
     if not isinstance(statement, ast.If):

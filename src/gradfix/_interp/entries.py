@@ -17,7 +17,6 @@ from gradfix._source.project import Location
 
 Method = ast.FunctionDef | ast.AsyncFunctionDef
 _STEPS_WORTH_REPEATING = 8_000
-_NO_SETUP = ("test", "eval", "valid", "predict", "infer", "save", "load", "resume")
 
 
 @dataclass(frozen=True, order=True)
@@ -26,7 +25,7 @@ class Entry:
     owner: str = ""  # the class
     function: str = ""  # empty for the module's body
     is_mere_caller: bool = False  # it holds no call of interest itself
-    is_sole: bool = False  # the one training method of its class, which the project calls
+    is_sole: bool = False  # the one watched method of its class, which the project calls
     is_glance: bool = False  # a short run, to see whether a full one is worth while
 
 
@@ -137,7 +136,7 @@ def _setup_methods(m: Machine, instance: Instance, target: str) -> Iterator[str]
             for method in syntax.reachable_methods(methods, [name])
             for field in syntax.own_fields(methods[method])[1]
         }
-        if not name.lstrip("_").startswith(_NO_SETUP) and any(map(is_unset, written & needed)):
+        if m.library.may_set_up(name) and any(map(is_unset, written & needed)):
             yield name
 
 

@@ -14,6 +14,7 @@ class Library(Protocol):
     """Each hook may answer None: the interpreter then logs an operation that it does not know."""
 
     direct_methods: frozenset[str]  # for `direct_call`
+    pure_methods: frozenset[str]  # they give the same result for the same arguments
 
     def owns(self, module: str) -> bool:
         """Whether this absolute import is the library, even if the project has such a folder."""
@@ -48,6 +49,9 @@ class Library(Protocol):
 
     def drive(self, m: Machine, instance: Instance, method: str, call: Call) -> bool:
         """Run a method that the library calls for the user, and say whether it is one."""
+
+    def may_set_up(self, method: str) -> bool:
+        """Whether unseen callers may run a method of this name to prepare an object for use."""
 
     def mode_inside(self, m: Machine, context: Value) -> int | None:
         """The mode in a `with` block, where this context manager changes it."""

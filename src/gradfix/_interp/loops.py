@@ -51,7 +51,7 @@ class _Source:
     item: Callable[[Trip], Option]
     size: Value  # the real number of trips, perhaps unknown
     available: int | None = None  # set where each of these items is distinct and must be seen
-    is_summary: bool = False  # one trip stands for all, as over a network's parameters
+    is_summary: bool = False  # one trip stands for all, as over the items of a `spread`
 
 
 def iterate(m: Machine, iterable: Value, node: Node, body: Body) -> int:
@@ -115,7 +115,7 @@ def _source(m: Machine, iterable: Value, node: Node) -> _Source:
     if isinstance(iterable, Zipped):
         return _zipped_source(m, iterable, node)
     if isinstance(iterable, Stream):
-        # Running it ahead would put all its forward passes before the loop's steps.
+        # Running it ahead would put all that it does before the loop's first trip.
         made = collect(m, iterable, node)
         iterable = pick(m, node, [made])
 

@@ -19,6 +19,7 @@ from gradfix._interp.values import (
     Choice,
     Const,
     Count,
+    Event,
     Kind,
     Module,
     Option,
@@ -151,6 +152,17 @@ class Machine(ABC):
             self.live, self.mode, self.time, self.frame, self.execution, self.trip,
         )  # fmt: skip
         self.log.append(term)
+        return term
+
+    def note(
+        self,
+        event: Event,
+        node: ast.expr | ast.stmt,
+        receiver: Value | None = None,
+        args: Sequence[Value] = (),
+    ) -> Term:
+        term = self.emit(Kind.EVENT, node, "", receiver, args)
+        term.event = event
         return term
 
     def emit_call(self, kind: Kind, name: str, receiver: Value | None, call: Call) -> Term:

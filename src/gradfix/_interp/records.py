@@ -115,7 +115,9 @@ class Loop:
     trips: list[Trip] = field(default_factory=list)
     items_seen: int = 2  # of a list that it indexes, this many entries are sure to get a trip
     latest_inner: Loop | None = None
-    is_listed: bool = False  # it runs over items that are told apart, unlike a data loader's
+    is_listed: bool = (
+        False  # it runs over items that are told apart, unlike those of an unknown iterable
+    )
     asks_for_last: bool = False  # its body tests for the last trip
     is_busy: bool = False  # a milestone lies in it, and in no loop within
     is_periodic: bool = False  # something watched in it happens every n-th trip

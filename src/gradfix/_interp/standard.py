@@ -1,4 +1,4 @@
-"""Models of the built-in functions and of the few standard ones that shape a training loop."""
+"""Models of the built-in functions and of the few standard ones that shape a loop."""
 
 from __future__ import annotations
 

@@ -63,7 +63,7 @@ def _if(m: Machine, node: ast.If) -> None:
 
 
 def _observe(m: Machine, test: ast.expr) -> None:
-    """Run a check for what it does on the way, such as a step or a read of a gradient."""
+    """Run a check for what it does on the way, such as a watched call."""
     if m.is_watching or not m.watched.isdisjoint(syntax.mentioned_names(test)):
         for part in test.values if isinstance(test, ast.BoolOp) else [test]:
             m.evaluate(part.operand if isinstance(part, ast.UnaryOp) else part)

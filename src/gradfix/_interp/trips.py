@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import ast
 
-from gradfix._interp.epochs import only_repeats
 from gradfix._interp.machine import Machine
+from gradfix._interp.outer_loops import only_repeats
 from gradfix._interp.records import Loop, Trip
 from gradfix._interp.values import terms_in
 
@@ -20,7 +20,7 @@ def planned_trips(m: Machine, loop: Loop) -> int:
     if not loop.is_busy:
         if only_repeats(m, loop):
             return 1
-        # A list of batches must be long enough for the loop that trains on it.
+        # A list must be long enough for a later loop over it to repeat.
         is_light = first.end - first.start < _STEPS_OF_A_LIGHT_TRIP
         is_listing = m.is_watching or isinstance(loop.node, ast.expr)
         return 4 if is_light and is_listing and loop.outer is None else 2

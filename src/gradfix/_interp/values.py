@@ -68,7 +68,13 @@ class Kind(Tag):
     SET_ITEM = auto()
     ESCAPE = auto()  # `args` go where the run cannot follow
     DISCARD = auto()  # a statement that only names `receiver`
-    MARK = auto()  # written by the library for its own later use
+    EVENT = auto()  # logged by the library for its own later use; `event` says what happened
+
+
+class Event:
+    """The base of what a library logs beside the program's own operations."""
+
+    __slots__ = ()
 
 
 @dataclass(slots=True, eq=False, repr=False)
@@ -88,6 +94,7 @@ class Term(Value):
     frame: Frame
     by: Execution
     trip: Trip | None
+    event: Event | None = None
     same_as: Term | None = None
     label: str | None = None  # for the library to remember what it takes this for
 

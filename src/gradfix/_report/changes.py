@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from gradfix._report.patch import hunks
 from gradfix._report.style import Style, Tone
 from gradfix._results import FileChange
+from gradfix._source.diffs import hunks
 from gradfix._source.document import Document
 from gradfix._source.text import lines_with_ends
 

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence, Set
 from gradfix._report.changes import code_diffs
 from gradfix._report.style import Style, counted
 from gradfix._results import Finding, Fix, Place, Result
+from gradfix._rules.catalog import RULES
 
 _DIFF_LINES = 60
 _LINE_LENGTH = 200
@@ -26,22 +27,8 @@ _CLOSING = re.compile(
 )
 _RUNNER_COMMAND = re.compile(r"^\s*:(?=:)|#(?=#\w*\[)")
 
-_WHY_IT_WORKS = {
-    "GF101": "The backward pass now stops at the cut, and leaves the other network's graph alone.",
-    "GF102": "No trip of the loop goes back through a graph that an earlier trip has used up.",
-    "GF103": "The loss now rests on an intact graph, built from the current weights.",
-    "GF104": "With no later pass to serve, the graph's memory can be freed at once.",
-    "GF105": "Calling a module runs the same `forward`, together with its hooks.",
-    "GF201": "The weights no longer change between a forward pass and its backward pass.",
-    "GF202": "The next iteration no longer reaches into the graph of the one before.",
-    "GF203": "The graph now lasts until the last backward pass that needs it.",
-    "GF204": "The backward pass now finds the saved tensor as the forward pass left it.",
-    "GF205": "Naming a method does nothing; calling it does.",
-    "GF301": "The step now applies only the gradients of the loss that is meant for it.",
-    "GF302": "The term's gradients now reach the weights that the step updates.",
-    "GF303": "Only the value is kept, so each iteration's graph can be freed.",
-}
 
+_WHY_IT_WORKS = {rule.code: rule.why_it_works for rule in RULES}
 _visible = Style()
 
 

@@ -8,7 +8,7 @@ from html import escape
 from typing import NamedTuple
 
 from gradfix._report.style import Style
-from gradfix._results import Flow
+from gradfix._results import Diagram
 
 _VISIBLE = Style()
 _LONGEST_LABEL = 24
@@ -23,7 +23,7 @@ class _Box(NamedTuple):
     captions: list[str]
 
 
-def draw_flow(flow: Flow, *, is_waste: bool) -> str:
+def draw_flow(flow: Diagram, *, is_waste: bool) -> str:
     boxes, cut = _chain(flow, "needless work" if is_waste else "graph freed or stale")
     shapes: list[str] = []
     left = _MARGIN
@@ -42,7 +42,7 @@ def draw_flow(flow: Flow, *, is_waste: bool) -> str:
     )
 
 
-def _chain(flow: Flow, harm: str) -> tuple[list[_Box], int | None]:
+def _chain(flow: Diagram, harm: str) -> tuple[list[_Box], int | None]:
     """The boxes from left to right, and the index of the one behind which the fix cuts."""
     loss = _Box(flow.loss, "loss", ["the loss"])
     if flow.cut_after is not None and flow.cut_after in flow.trains:
@@ -54,7 +54,7 @@ def _chain(flow: Flow, harm: str) -> tuple[list[_Box], int | None]:
     return [*(_network(name, flow, harm) for name in flow.networks), loss], cut
 
 
-def _network(name: str, flow: Flow, harm: str) -> _Box:
+def _network(name: str, flow: Diagram, harm: str) -> _Box:
     is_trained, is_broken = name in flow.trains, name in flow.broken
     captions = ["trained by this loss" if is_trained else "not trained by it"]
     if is_broken:
@@ -89,7 +89,7 @@ def _link(left: int, *, is_cut: bool) -> Iterator[str]:
         yield f'<path class="backward" d="M{end} {_BACKWARD}H{start}m6 -4l-6 4l6 4"/>'
 
 
-def _in_words(flow: Flow) -> str:
+def _in_words(flow: Diagram) -> str:
     words = f"The loss {flow.loss} runs back through {', '.join(reversed(flow.networks))}."
     if flow.trains:
         words += f" It trains {', '.join(flow.trains)}."

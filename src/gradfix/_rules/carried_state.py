@@ -3,11 +3,12 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from gradfix._autograd.trace import Trace, span_of
+from gradfix._diagnosis.carriers import Carry, is_updated_in_this_loop
+from gradfix._diagnosis.failures import Diagnosis, diagnoses
+from gradfix._diagnosis.statements import span_at
+from gradfix._repairs.carrying import StateCutter
 from gradfix._rules import stories
 from gradfix._rules.model import Candidate, Promise, Report, Stage, rule
-from gradfix._rules.repairs.carrying import Carry, is_updated_in_this_loop
-from gradfix._rules.repairs.diagnosis import Diagnosis, diagnoses
-from gradfix._rules.repairs.statements import span_at
 
 EXPLANATION = """
 A hidden state, memory, moving average or running loss takes its graph into the next iteration.
@@ -27,9 +28,10 @@ gradfix holds back when the cut would stop a network from learning (see stale-ou
 step lies between the backward passes (see shared-graph). The fix is unsafe if the program raises
 only under some settings.
 """
+WHY_IT_WORKS = "The next iteration no longer reaches into the graph of the one before."
 
 
-@rule("GF202", "carried-state", Stage.CARRY, EXPLANATION)
+@rule("GF202", "carried-state", Stage.CARRY, EXPLANATION, WHY_IT_WORKS)
 def check(trace: Trace) -> Iterator[Report]:
     for diagnosis in diagnoses(trace):
         loop = diagnosis.carried_by
@@ -52,7 +54,7 @@ def _report(diagnosis: Diagnosis, carry: Carry) -> Report:
             Promise.NO_FAULT,
             diagnosis.risk,
         )
-        for edits, names, is_reset in carry.severances()
+        for edits, names, is_reset in StateCutter(carry).plans()
     ]
     return Report(
         at=span_at(carry.carriers[0].by) if carry.carriers else span_of(backward.term),
@@ -64,5 +66,5 @@ def _report(diagnosis: Diagnosis, carry: Carry) -> Report:
         advice=f"Detach {carry.names}, or start afresh, after each backward pass.",
         failure=diagnosis.failure,
         mends=nodes,
-        flow=stories.flow_of(trace, backward, nodes, is_cut=True),
+        diagram=stories.diagram_of(trace, backward, nodes, is_cut=True),
     )

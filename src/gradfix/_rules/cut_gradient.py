@@ -3,9 +3,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from gradfix._autograd.trace import Trace, span_of
+from gradfix._diagnosis.stranded import stranded_in
+from gradfix._repairs.rejoining import rejoining
 from gradfix._rules import stories
 from gradfix._rules.model import Candidate, Promise, Report, Stage, rule
-from gradfix._rules.repairs.stranded import rejoining, stranded_in
 
 EXPLANATION = """
 A term of the loss is cut off from every weight that its step updates.
@@ -23,9 +24,10 @@ gradfix holds back when the term still has some way to a weight (targets, baseli
 through estimators), when the cut is made under a condition, and when the value passes through
 NumPy or an operation with no gradient. The fix is unsafe unless the program raises.
 """
+WHY_IT_WORKS = "The term's gradients now reach the weights that the step updates."
 
 
-@rule("GF302", "cut-gradient", Stage.MEND, EXPLANATION)
+@rule("GF302", "cut-gradient", Stage.MEND, EXPLANATION, WHY_IT_WORKS)
 def check(trace: Trace) -> Iterator[Report]:
     failing = {failure.backward.term.node for failure in trace.failures}
     for backward in trace.first_of_each(trace.backwards):

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 from gradfix._autograd.graph import Damage
 from gradfix._autograd.trace import Trace
+from gradfix._diagnosis.direct_calls import ForwardCall, Hooked, direct_calls
 from gradfix._rewrite.edits import CallModule
 from gradfix._rules import stories
 from gradfix._rules.model import Candidate, HoldBack, Promise, Report, Stage, rule
-from gradfix._rules.repairs.receivers import DirectCall, Hooked, direct_calls
 
 EXPLANATION = """
 A module is run through `.forward`, which skips its hooks.
@@ -23,10 +23,11 @@ module at all; when its class has a `__call__` of its own; and when the call can
 that module's own forward pass or hooks. The fix is unsafe if a hook that gradfix can see would
 change the numbers, or if only its use suggests that the receiver is a module.
 """
+WHY_IT_WORKS = "Calling a module runs the same `forward`, together with its hooks."
 _HOOK_RISK = "a hook that was skipped will now run, and may change the numbers"
 
 
-@rule("GF105", "direct-forward-call", Stage.TIDY, EXPLANATION)
+@rule("GF105", "direct-forward-call", Stage.TIDY, EXPLANATION, WHY_IT_WORKS)
 def check(trace: Trace) -> Iterator[Report | HoldBack]:
     for call in direct_calls(trace):
         if call.obstacle is not None:
@@ -43,7 +44,7 @@ def check(trace: Trace) -> Iterator[Report | HoldBack]:
         )
 
 
-def _candidates(call: DirectCall, *, is_crash: bool) -> Iterator[Candidate]:
+def _candidates(call: ForwardCall, *, is_crash: bool) -> Iterator[Candidate]:
     description, edits = f"Call `{call.name}` itself", (CallModule(call.call),)
     if call.hooked is Hooked.NO or is_crash:
         risk = None if call.is_proven else f"only its use suggests that `{call.name}` is a module"

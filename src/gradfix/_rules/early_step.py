@@ -3,11 +3,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from gradfix._autograd.trace import Trace
+from gradfix._diagnosis.failures import Diagnosis, diagnoses, failing_use
+from gradfix._repairs import postponing
+from gradfix._repairs.recomputing import Recomputer
 from gradfix._rules import stories
 from gradfix._rules.model import Candidate, Promise, Report, Stage, rule
-from gradfix._rules.repairs import postponing
-from gradfix._rules.repairs.diagnosis import Diagnosis, diagnoses, failing_use
-from gradfix._rules.repairs.recomputing import Recomputer
 
 EXPLANATION = """
 An optimizer steps between a forward pass and a backward pass that needs the old weights.
@@ -29,9 +29,10 @@ loss to it. A step that stands before its own backward pass is moved in any case
 same optimizer repeats, with no clear between, is dropped. The fix is unsafe if the program raises
 only under some settings.
 """
+WHY_IT_WORKS = "The weights no longer change between a forward pass and its backward pass."
 
 
-@rule("GF201", "early-step", Stage.REFRESH, EXPLANATION)
+@rule("GF201", "early-step", Stage.REFRESH, EXPLANATION, WHY_IT_WORKS)
 def check(trace: Trace) -> Iterator[Report]:
     for diagnosis in diagnoses(trace):
         if not diagnosis.outdated or not diagnosis.failure.steps:
@@ -79,5 +80,5 @@ def _report(diagnosis: Diagnosis, candidates: list[Candidate]) -> Report:
         advice="Compute this loss after the step, or step only after this backward pass.",
         failure=diagnosis.failure,
         mends=nodes,
-        flow=stories.flow_of(trace, backward, nodes, is_cut=False),
+        diagram=stories.diagram_of(trace, backward, nodes, is_cut=False),
     )

@@ -3,11 +3,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from gradfix._autograd.trace import Trace
+from gradfix._diagnosis.failures import Diagnosis, diagnoses
+from gradfix._repairs import postponing
+from gradfix._repairs.recomputing import Recomputer
 from gradfix._rules import stories
 from gradfix._rules.model import Candidate, Promise, Report, Stage, rule
-from gradfix._rules.repairs import postponing
-from gradfix._rules.repairs.diagnosis import Diagnosis, diagnoses
-from gradfix._rules.repairs.recomputing import Recomputer
 
 EXPLANATION = """
 A forward pass runs once, above a loop that goes back through it on every trip.
@@ -30,9 +30,10 @@ loop that may be empty. Noise that is optimised, read elsewhere or named as fixe
 gradfix holds back when the loop only accumulates gradients (see shared-graph) or steps another
 network (see missing-detach). The fix is unsafe if the program raises only under some settings.
 """
+WHY_IT_WORKS = "No trip of the loop goes back through a graph that an earlier trip has used up."
 
 
-@rule("GF102", "forward-outside-loop", Stage.REFRESH, EXPLANATION)
+@rule("GF102", "forward-outside-loop", Stage.REFRESH, EXPLANATION, WHY_IT_WORKS)
 def check(trace: Trace) -> Iterator[Report]:
     for diagnosis in diagnoses(trace):
         loop = diagnosis.hoisted_from
@@ -67,5 +68,5 @@ def _report(diagnosis: Diagnosis) -> Report:
         advice=f"Compute `{name}` anew on every trip of the loop.",
         failure=diagnosis.failure,
         mends=nodes,
-        flow=stories.flow_of(trace, backward, nodes, is_cut=False),
+        diagram=stories.diagram_of(trace, backward, nodes, is_cut=False),
     )

@@ -2,11 +2,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from gradfix._autograd.graph import Backward, Flow, Step
+from gradfix._autograd.graph import Arrival, Backward, GradientUse
 from gradfix._autograd.trace import Trace, site_of, span_of
+from gradfix._diagnosis.mentions import mentions
+from gradfix._repairs.clearing import clears_for
 from gradfix._rules.model import Candidate, Promise, Report, Stage, rule
-from gradfix._rules.repairs.clearing import clears_for
-from gradfix._rules.repairs.mentions import mentions
 
 EXPLANATION = """
 A step also applies gradients that another loss, or an earlier iteration, left behind.
@@ -25,47 +25,48 @@ tasks for a shared trunk. gradfix also holds back when the program reads or edit
 way, uses a gradient reversal, or hands the optimizer to code that it cannot see. The fix changes
 a running program's numbers, so it is always unsafe.
 """
+WHY_IT_WORKS = "The step now applies only the gradients of the loss that is meant for it."
 
 
-@rule("GF301", "gradient-leak", Stage.MEND, EXPLANATION)
+@rule("GF301", "gradient-leak", Stage.MEND, EXPLANATION, WHY_IT_WORKS)
 def check(trace: Trace) -> Iterator[Report]:
     if trace.gap or any(mention.term.name == "zero_grad" for mention in mentions(trace)):
         return
     seen: set[object] = set()
     for backward in trace.backwards:
-        for step, flow in _strays(trace, backward).items():
+        for step, arrival in _strays(trace, backward).items():
             site = (
                 site_of(step.term)
                 if step.optimizer
                 else step.term.by.outer and step.term.by.outer.node
             )
             own = trace.backwards_for(step)
-            if site not in seen and own and (problem := _problem(trace, flow, own)):
+            if site not in seen and own and (problem := _problem(trace, arrival, own)):
                 seen.add(site)
-                yield _report(trace, flow, own[0], problem)
+                yield _report(trace, arrival, own[0], problem)
 
 
-def _strays(trace: Trace, backward: Backward) -> dict[Step, Flow]:
+def _strays(trace: Trace, backward: Backward) -> dict[GradientUse, Arrival]:
     """The updates that get its gradients on a path on which it is not meant for them."""
     return {
-        flow.step: flow
-        for flow in backward.flows
-        if trace.is_plausible(flow.guard, backward.meant_for.get(flow.step, 0) ^ 1)
-        if flow.step.updates and not trace.is_assumed(backward.term, flow.step.term)
-        if flow.step.optimizer is None or flow.weight.is_network or flow.weight.owners
+        arrival.use: arrival
+        for arrival in backward.arrivals
+        if trace.is_plausible(arrival.guard, backward.meant_for.get(arrival.use, 0) ^ 1)
+        if arrival.use.updates and not trace.is_assumed(backward.term, arrival.use.term)
+        if arrival.use.optimizer is None or arrival.weight.is_network or arrival.weight.owners
     }
 
 
-def _problem(trace: Trace, flow: Flow, own: list[Backward]) -> str | None:
-    backward, step = flow.backward, flow.step
-    own = [b for b in own if b.term.time > backward.term.time and flow.weight in b.weights]
-    if not any(trace.is_plausible(b.meant_for[step], flow.guard) for b in own):
+def _problem(trace: Trace, arrival: Arrival, own: list[Backward]) -> str | None:
+    backward, step = arrival.backward, arrival.use
+    own = [b for b in own if b.term.time > backward.term.time and arrival.weight in b.weights]
+    if not any(trace.is_plausible(b.meant_for[step], arrival.guard) for b in own):
         return None  # with no loss of its own, the step lives on these gradients
     earlier = [
-        other.step
-        for other in backward.flows
-        if other.weight is flow.weight and other.step.term.time < step.term.time
-        if trace.is_plausible(other.guard, flow.guard)
+        other.use
+        for other in backward.arrivals
+        if other.weight is arrival.weight and other.use.term.time < step.term.time
+        if trace.is_plausible(other.guard, arrival.guard)
     ]
     if any(not other.updates and other.term.name == "grad" for other in earlier) and step.optimizer:
         return None  # the program looks at them, or edits them, on the way
@@ -80,21 +81,21 @@ def _problem(trace: Trace, flow: Flow, own: list[Backward]) -> str | None:
     return None
 
 
-def _report(trace: Trace, flow: Flow, own: Backward, problem: str) -> Report:
+def _report(trace: Trace, arrival: Arrival, own: Backward, problem: str) -> Report:
     risk = "the step no longer gets those gradients, which changes the training"
     candidates = [
         Candidate("Clear the gradients", edits, Promise.SAME_LOSSES, risk)
-        for edits in clears_for(trace, flow.step, own)
+        for edits in clears_for(trace, arrival.use, own)
     ]
     return Report(
-        at=span_of(flow.step.term),
+        at=span_of(arrival.use.term),
         severity="error",
         message=f"this step also applies {problem}",
         story=[
-            (span_of(flow.backward.term), "this backward pass leaves gradients"),
-            (span_of(flow.step.term), "nothing has cleared them when this step applies them"),
+            (span_of(arrival.backward.term), "this backward pass leaves gradients"),
+            (span_of(arrival.use.term), "nothing has cleared them when this step applies them"),
         ],
         candidates=candidates,
         advice="Clear the gradients before the backward pass that is meant for this step.",
-        backwards=[flow.backward, own],
+        backwards=[arrival.backward, own],
     )

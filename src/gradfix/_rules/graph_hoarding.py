@@ -3,8 +3,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from gradfix._autograd.trace import Trace
+from gradfix._diagnosis.hoards import hoards
+from gradfix._rewrite.edits import Detach
 from gradfix._rules.model import Candidate, Promise, Report, Stage, rule
-from gradfix._rules.repairs.hoards import hoards
 
 EXPLANATION = """
 A total or a list that is kept only for logging holds on to the graph of every iteration.
@@ -22,11 +23,13 @@ reads it and the loop need not wait for the GPU.
 gradfix holds back when a backward pass goes through the total or the list, and when a graph that
 is still whole may reach code that it cannot see.
 """
+WHY_IT_WORKS = "Only the value is kept, so each iteration's graph can be freed."
 
 
-@rule("GF303", "graph-hoarding", Stage.TRIM, EXPLANATION)
+@rule("GF303", "graph-hoarding", Stage.TRIM, EXPLANATION, WHY_IT_WORKS)
 def check(trace: Trace) -> Iterator[Report]:
-    for statement, what, edits in hoards(trace):
+    for statement, what, collected in hoards(trace):
+        edits = tuple(map(Detach, collected))
         yield Report(
             at=edits[0].at,
             severity="warning",

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 from gradfix._autograd.graph import Fault, Write
 from gradfix._autograd.trace import Trace, span_of
+from gradfix._diagnosis.failures import Diagnosis, diagnoses
+from gradfix._repairs.out_of_place import remedies
 from gradfix._rules import stories
 from gradfix._rules.model import Candidate, Promise, Report, Stage, rule
-from gradfix._rules.repairs.diagnosis import Diagnosis, diagnoses
-from gradfix._rules.repairs.out_of_place import remedies
 
 EXPLANATION = """
 An in-place operation overwrites a tensor that autograd has saved for the backward pass.
@@ -23,9 +23,10 @@ out-of-place form, writes into a clone, or moves the write behind the backward p
 gradfix holds back when the operation does not save that tensor, and offers no fix if another name
 for the tensor relies on seeing the change.
 """
+WHY_IT_WORKS = "The backward pass now finds the saved tensor as the forward pass left it."
 
 
-@rule("GF204", "inplace-on-saved", Stage.MEND, EXPLANATION)
+@rule("GF204", "inplace-on-saved", Stage.MEND, EXPLANATION, WHY_IT_WORKS)
 def check(trace: Trace) -> Iterator[Report]:
     for diagnosis in diagnoses(trace):
         writes = [

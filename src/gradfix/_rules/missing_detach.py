@@ -4,10 +4,11 @@ from collections.abc import Iterator, Sequence
 
 from gradfix._autograd.graph import Backward, Node, Optimizer
 from gradfix._autograd.trace import Trace, span_of
+from gradfix._diagnosis.crossings import Crossing, crossings
+from gradfix._diagnosis.failures import Diagnosis, diagnoses
+from gradfix._repairs import cuts
 from gradfix._rules import stories
 from gradfix._rules.model import Candidate, HoldBack, Promise, Report, Stage, rule
-from gradfix._rules.repairs import cuts
-from gradfix._rules.repairs.diagnosis import Diagnosis, diagnoses
 
 EXPLANATION = """
 A backward pass runs into the graph of a network that it does not train.
@@ -27,12 +28,17 @@ gradfix holds back when anything may use the gradients that the cut would remove
 code that reads `.grad`, a hook, `autograd.grad`, or code that it cannot see. The fix is unsafe
 if it leaves a whole term of the loss with nothing to train.
 """
+WHY_IT_WORKS = "The backward pass now stops at the cut, and leaves the other network's graph alone."
 
 
-@rule("GF101", "missing-detach", Stage.CUT, EXPLANATION)
+@rule("GF101", "missing-detach", Stage.CUT, EXPLANATION, WHY_IT_WORKS)
 def check(trace: Trace) -> Iterator[Report | HoldBack]:
     for diagnosis in diagnoses(trace):
-        if diagnosis.needless and not diagnosis.lost_ways and trace.trained_by(diagnosis.backward):
+        if (
+            diagnosis.needless
+            and not diagnosis.blocking_detaches
+            and trace.trained_by(diagnosis.backward)
+        ):
             yield _crash(diagnosis, diagnosis.backward, diagnosis.needless)
         for earlier, nodes in diagnosis.freed_in_passing.items():
             if trace.trained_by(earlier) and not _shares_on_purpose(diagnosis, earlier, nodes):
@@ -53,7 +59,7 @@ def _shares_on_purpose(diagnosis: Diagnosis, earlier: Backward, nodes: set[Node]
 
 def _crash(diagnosis: Diagnosis, backward: Backward, nodes: set[Node]) -> Report:
     trace = diagnosis.trace
-    links = cuts.crossings(trace, backward, nodes, by_anyone=False)
+    links = crossings(trace, backward, nodes, by_anyone=False)
     risk = None
     if _ends_a_term(trace, backward, links):
         risk = "a whole term of the loss then trains nothing, which may not be what was meant"
@@ -72,7 +78,7 @@ def _crash(diagnosis: Diagnosis, backward: Backward, nodes: set[Node]) -> Report
         failure=diagnosis.failure,
         mends=nodes,
         backwards=[backward],
-        flow=stories.flow_of(trace, backward, nodes, is_cut=True),
+        diagram=stories.diagram_of(trace, backward, nodes, is_cut=True),
     )
 
 
@@ -80,9 +86,9 @@ def _trains_jointly(trace: Trace, backward: Backward, nodes: set[Node]) -> bool:
     """Whether a step takes these gradients along with those of a loss that is no rival."""
     weights = {weight for node in nodes for _, weight in node.weights}
     steps = {
-        flow.step
-        for flow in backward.flows
-        if flow.weight in weights and flow.step.optimizer and trace.is_plausible(flow.guard)
+        arrival.use
+        for arrival in backward.arrivals
+        if arrival.weight in weights and arrival.use.optimizer and trace.is_plausible(arrival.guard)
     }
     allies = [other for step in steps for other in trace.backwards_for(step)]
     return bool(allies) and not any(trace.are_opposed(backward, other) for other in allies)
@@ -93,17 +99,17 @@ def _wasted(trace: Trace, backward: Backward) -> set[Node]:
     if backward.is_query or trace.gap or trace.unseen_hook or not trace.trained_by(backward):
         return set()
     useful = trace.useful_to(backward, by_anyone=True)
-    anyway = {weight for node in useful for _, weight in node.weights}
+    needed_elsewhere = {weight for node in useful for _, weight in node.weights}
     # An optimizer that is never seen to step most likely steps in a way that is not seen.
     stepped = trace.once(_stepped)
-    anyway.update(w for w in backward.weights if not stepped.issuperset(w.owners))
+    needed_elsewhere.update(w for w in backward.weights if not stepped.issuperset(w.owners))
     is_all_seen = not trace.is_open and not trace.once(_trains_what_never_runs)
     return {
         node
         for node, reached in backward.reach.items()
         if node not in useful
         for guard, weight in node.weights
-        if weight.is_network and weight not in anyway
+        if weight.is_network and weight not in needed_elsewhere
         if trace.is_plausible(reached, guard, backward.weights.get(weight, 0))
         if weight in backward.cleared
         or (is_all_seen and not weight.owners and not trace.is_unseen(weight))
@@ -112,22 +118,22 @@ def _wasted(trace: Trace, backward: Backward) -> set[Node]:
 
 def _trains_what_never_runs(trace: Trace) -> bool:
     """Then it may have been put inside a network that looks untrained, as an adapter is."""
-    run = {weight for node in trace.state.tensors.nodes for _, weight in node.weights}
+    run = {weight for node in trace.nodes for _, weight in node.weights}
     return any(
         weight not in run and trace.is_plausible(held, weight.enabled, weight.term.guard)
-        for step in trace.steps
+        for step in trace.gradient_uses
         if step.updates
         for weight, held in step.weights.items()
     )
 
 
 def _stepped(trace: Trace) -> set[Optimizer | None]:
-    return {step.optimizer for step in trace.steps}
+    return {step.optimizer for step in trace.gradient_uses}
 
 
 def _waste(trace: Trace, backward: Backward) -> Iterator[Report]:
     nodes = _wasted(trace, backward)
-    links = cuts.crossings(trace, backward, nodes, by_anyone=True)
+    links = crossings(trace, backward, nodes, by_anyone=True)
     links = [link for link in links if not _ends_a_term(trace, backward, [link])]
     candidates = _candidates(trace, backward, links, Promise.SAME_GRADIENTS, None)
     if not candidates:
@@ -143,11 +149,11 @@ def _waste(trace: Trace, backward: Backward) -> Iterator[Report]:
         ],
         candidates=candidates,
         backwards=[backward],
-        flow=stories.flow_of(trace, backward, nodes, is_cut=True),
+        diagram=stories.diagram_of(trace, backward, nodes, is_cut=True),
     )
 
 
-def _ends_a_term(trace: Trace, backward: Backward, links: Sequence[cuts.Crossing]) -> bool:
+def _ends_a_term(trace: Trace, backward: Backward, links: Sequence[Crossing]) -> bool:
     sums = [term for term in trace.loss_terms(backward) if term.name == "add"]
     return any(node.term in sums for node, _ in links)
 
@@ -155,7 +161,7 @@ def _ends_a_term(trace: Trace, backward: Backward, links: Sequence[cuts.Crossing
 def _candidates(
     trace: Trace,
     backward: Backward,
-    links: Sequence[cuts.Crossing],
+    links: Sequence[Crossing],
     promise: Promise,
     risk: str | None,
 ) -> list[Candidate]:

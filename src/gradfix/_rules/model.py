@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from enum import Enum, IntEnum, auto
 from typing import TYPE_CHECKING, NamedTuple
 
-from gradfix._results import Flow, Severity
+from gradfix._results import Diagram, Severity
 from gradfix._rewrite.edits import Edit
 from gradfix._source.span import Span
 
@@ -63,7 +63,7 @@ class Report:
     failure: Failure | None = None
     mends: set[Node] | None = None  # the broken nodes of `failure` that the fix answers for
     backwards: Sequence[Backward] = ()  # others that it concerns
-    flow: Flow | None = None
+    diagram: Diagram | None = None
     has_own_cause: bool = False  # it is told beside other reports on the same failure
 
 
@@ -85,11 +85,14 @@ class Rule:
     stage: Stage
     check: Check = field(repr=False)
     explanation: str = field(repr=False)
+    why_it_works: str = field(repr=False)  # one sentence on its repair, for pull requests
 
     @property
     def summary(self) -> str:
         return self.explanation.partition("\n")[0]
 
 
-def rule(code: str, name: str, stage: Stage, explanation: str) -> Callable[[Check], Rule]:
-    return lambda check: Rule(code, name, stage, check, explanation.strip())
+def rule(
+    code: str, name: str, stage: Stage, explanation: str, why_it_works: str
+) -> Callable[[Check], Rule]:
+    return lambda check: Rule(code, name, stage, check, explanation.strip(), why_it_works)

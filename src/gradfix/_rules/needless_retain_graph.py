@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from gradfix._autograd.graph import Backward
 from gradfix._autograd.trace import Trace, span_of
+from gradfix._repairs.retaining import written_flag
 from gradfix._rules.model import Candidate, HoldBack, Promise, Report, Stage, rule
-from gradfix._rules.repairs.retaining import written_flag
 
 EXPLANATION = """
 `retain_graph=True` keeps a graph that nothing goes through again.
@@ -22,12 +22,13 @@ gradfix holds back when a later backward pass or `autograd.grad` may share a nod
 on another trip, in a caller, under any condition. It also holds back when the graph comes from
 or goes to code that it cannot see, and beside `create_graph=True`, where the flag costs nothing.
 """
+WHY_IT_WORKS = "With no later pass to serve, the graph's memory can be freed at once."
 
 
-@rule("GF104", "needless-retain-graph", Stage.TIDY, EXPLANATION)
+@rule("GF104", "needless-retain-graph", Stage.TIDY, EXPLANATION, WHY_IT_WORKS)
 def check(trace: Trace) -> Iterator[Report | HoldBack]:
     for backward in trace.backwards:
-        flag = written_flag(backward)
+        flag = written_flag(trace, backward)
         if flag is None:
             continue
         at, drop = flag
@@ -52,13 +53,13 @@ def _reason_to_keep(trace: Trace, backward: Backward) -> str | None:
     later_calls = {b.term.node for b in trace.backwards if b.term.time > backward.term.time}
     if trace.unseen_hook and (trace.is_open or later_calls - {backward.term.node}):
         return "a forward hook may keep a part of this graph"
-    if trace.state.unseen_sharing:
-        return trace.state.unseen_sharing
+    if trace.unseen_sharing:
+        return trace.unseen_sharing
     is_followed = any(
         b.term.trip is backward.term.trip and b.term.time > backward.term.time
         for b in trace.backwards
     )
-    if trace.state.fuses_outputs and is_followed:
+    if trace.fuses_outputs and is_followed:
         return "the outputs of a compiled or checkpointed call share one node"
     saving = {node: guard for node, guard in backward.reach.items() if node.saves}
     for node, reached in saving.items():

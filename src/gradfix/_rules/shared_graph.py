@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 from gradfix._autograd.graph import Backward, Node
 from gradfix._autograd.trace import Trace, span_of
+from gradfix._diagnosis.failures import Diagnosis, diagnoses
+from gradfix._repairs import retaining
 from gradfix._rules import stories
 from gradfix._rules.model import Candidate, Promise, Report, Stage, rule
-from gradfix._rules.repairs import retaining
-from gradfix._rules.repairs.diagnosis import Diagnosis, diagnoses
 
 EXPLANATION = """
 Two backward passes need one graph, and the first frees it.
@@ -27,9 +27,10 @@ gradfix holds back when a step lies between the two, since the flag would only s
 the other, and when the first pass has no need of that graph (see missing-detach). The fix is
 unsafe if two optimizers would then both apply both losses.
 """
+WHY_IT_WORKS = "The graph now lasts until the last backward pass that needs it."
 
 
-@rule("GF203", "shared-graph", Stage.KEEP, EXPLANATION)
+@rule("GF203", "shared-graph", Stage.KEEP, EXPLANATION, WHY_IT_WORKS)
 def check(trace: Trace) -> Iterator[Report]:
     for diagnosis in diagnoses(trace):
         if diagnosis.outdated and diagnosis.follows_step:
@@ -67,7 +68,7 @@ def _report(diagnosis: Diagnosis, causes: list[Backward], nodes: set[Node]) -> R
         advice="Keep the graph with `retain_graph=True`, or add the losses and go backward once.",
         failure=diagnosis.failure,
         mends=nodes,
-        flow=stories.flow_of(trace, backward, nodes, is_cut=False),
+        diagram=stories.diagram_of(trace, backward, nodes, is_cut=False),
     )
 
 

@@ -5,12 +5,13 @@ from dataclasses import replace
 
 from gradfix._autograd.graph import Node
 from gradfix._autograd.trace import Trace
+from gradfix._diagnosis.crossings import crossings
+from gradfix._diagnosis.failures import Diagnosis, diagnoses
+from gradfix._repairs import cuts
+from gradfix._repairs.recomputing import Recomputation, Recomputer
+from gradfix._repairs.renaming import renamings
 from gradfix._rules import stories
 from gradfix._rules.model import Candidate, Promise, Report, Stage, rule
-from gradfix._rules.repairs import cuts
-from gradfix._rules.repairs.diagnosis import Diagnosis, diagnoses
-from gradfix._rules.repairs.recomputing import Recomputation, Recomputer
-from gradfix._rules.repairs.renaming import renamings
 
 EXPLANATION = """
 A loss reuses an output whose graph belongs to an earlier update.
@@ -31,9 +32,10 @@ If other code still reads the old value, the new one gets a name of its own.
 gradfix holds back when the old output serves only as a constant, or its graph is intact. The fix
 is unsafe if the program raises only under some settings.
 """
+WHY_IT_WORKS = "The loss now rests on an intact graph, built from the current weights."
 
 
-@rule("GF103", "stale-output", Stage.REFRESH, EXPLANATION)
+@rule("GF103", "stale-output", Stage.REFRESH, EXPLANATION, WHY_IT_WORKS)
 def check(trace: Trace) -> Iterator[Report]:
     for diagnosis in diagnoses(trace):
         renames = [
@@ -55,9 +57,9 @@ def _to_renew(diagnosis: Diagnosis) -> set[Node]:
     if diagnosis.outdated:
         is_elsewhere = diagnosis.hoisted_from or diagnosis.is_loss_early
         return diagnosis.outdated if diagnosis.follows_step and not is_elsewhere else set()
-    if not diagnosis.needless or diagnosis.lost_ways:
+    if not diagnosis.needless or diagnosis.blocking_detaches:
         return diagnosis.needless
-    links = cuts.crossings(trace, backward, diagnosis.needless, by_anyone=False)
+    links = crossings(trace, backward, diagnosis.needless, by_anyone=False)
     can_cut = any(cuts.Cutter(trace, backward, by_anyone=False).plans(links))
     is_shared = any(node.term.time < diagnosis.moment for node, _ in links)
     return diagnosis.needless if is_shared and not can_cut else set()
@@ -75,7 +77,7 @@ def _report(diagnosis: Diagnosis, nodes: set[Node], renames: list[Candidate]) ->
     told = nodes or diagnosis.failure.nodes
     loop = None if diagnosis.outdated else diagnosis.hoisted_from
     recomputer = Recomputer(
-        diagnosis, told, loop, () if diagnosis.outdated else diagnosis.lost_ways
+        diagnosis, told, loop, () if diagnosis.outdated else diagnosis.blocking_detaches
     )
     name = stories.maker_of(
         trace, [n for n in recomputer.renewed if n.layers] or told, backward.term
@@ -96,5 +98,5 @@ def _report(diagnosis: Diagnosis, nodes: set[Node], renames: list[Candidate]) ->
         else None,
         failure=diagnosis.failure,
         mends=nodes or None,
-        flow=stories.flow_of(trace, backward, told, is_cut=False),
+        diagram=stories.diagram_of(trace, backward, told, is_cut=False),
     )

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable
 from gradfix._autograd.graph import Backward, Damage, Fault, Node, Weight
 from gradfix._autograd.trace import Failure, Trace, span_of
 from gradfix._interp.values import Term
-from gradfix._results import Flow
+from gradfix._results import Diagram
 from gradfix._rules.model import Story
 from gradfix._source.span import Span
 
@@ -60,7 +60,9 @@ def story_of(trace: Trace, failure: Failure, nodes: Collection[Node]) -> Story:
     ]
 
 
-def flow_of(trace: Trace, backward: Backward, broken: Collection[Node], *, is_cut: bool) -> Flow:
+def diagram_of(
+    trace: Trace, backward: Backward, broken: Collection[Node], *, is_cut: bool
+) -> Diagram:
     trained = trace.trained_by(backward)
     names = _network_names(trace, backward)
     depths: dict[Node, int] = {}
@@ -73,7 +75,7 @@ def flow_of(trace: Trace, backward: Backward, broken: Collection[Node], *, is_cu
     spoiled = {name for node, name in names.items() if node in broken}
     trains = {name for node, name in names.items() if any(w in trained for _, w in node.weights)}
     loss = backward.term.operands[0][0] if backward.term.operands else backward.term.node
-    return Flow(
+    return Diagram(
         networks=tuple(networks),
         loss=backward.term.frame.file.text_of(loss)[:40],
         trains=tuple(name for name in networks if name in trains),
@@ -84,7 +86,7 @@ def flow_of(trace: Trace, backward: Backward, broken: Collection[Node], *, is_cu
 
 def _network_names(trace: Trace, backward: Backward) -> dict[Node, str]:
     """One name for each network: that of the call which stands nearest to the backward."""
-    known = trace.state.roles.networks
+    known = trace.roles.networks
     runs = {
         node: weight
         for node in backward.reach

@@ -3,9 +3,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from gradfix._autograd.trace import Trace, span_of
+from gradfix._diagnosis.mentions import Outcome, mentions
 from gradfix._rewrite.edits import Suffix
 from gradfix._rules.model import Candidate, Promise, Report, Stage, rule
-from gradfix._rules.repairs.mentions import Outcome, mentions
 
 EXPLANATION = """
 A method of a tensor or an optimizer is named but not called.
@@ -20,6 +20,7 @@ gradfix holds back when the method is called later or handed to other code, and 
 not known to be a tensor, module or optimizer. Calling `backward`, `step` or `zero_grad` changes a
 running program's numbers, so that fix is unsafe.
 """
+WHY_IT_WORKS = "Naming a method does nothing; calling it does."
 _RAISES = "TypeError or AttributeError, about a 'builtin_function_or_method' object"
 _CONSEQUENCES = {
     Outcome.RAISES: "so the method itself is used as a value",
@@ -28,7 +29,7 @@ _CONSEQUENCES = {
 }
 
 
-@rule("GF205", "uncalled-method", Stage.SPELL, EXPLANATION)
+@rule("GF205", "uncalled-method", Stage.SPELL, EXPLANATION, WHY_IT_WORKS)
 def check(trace: Trace) -> Iterator[Report]:
     for term, outcome in mentions(trace):
         is_silent = outcome is Outcome.DOES_NOTHING

@@ -1,0 +1,1 @@
+"""Goes through the interpreter's log as autograd would."""

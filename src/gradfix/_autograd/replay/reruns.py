@@ -1,0 +1,117 @@
+"""Replays a forward pass from its plan: see `shortcuts`."""
+
+from __future__ import annotations
+
+from gradfix._autograd.graph import Node, Tensor, Weight
+from gradfix._autograd.replay.state import State
+from gradfix._interp.guards import FALSE, TRUE
+from gradfix._interp.values import Seq, Term, terms_in
+from gradfix._torch import modules, operations, roles
+from gradfix._torch.events import (
+    Output,
+    Planned,
+    Rerun,
+)
+from gradfix._torch.modules import operation_name
+from gradfix._torch.operations import Effect
+from gradfix._torch.shortcuts import Part, Plan
+
+
+def _recipe(state: State, network: Term | None, slots: list[int], index: int) -> int:
+    return hash((state.tensors.recipe(network), index, *slots))
+
+
+def planned(state: State, term: Term, event: Planned) -> None:
+    """Give the outputs of the pass that made a plan the recipes that its reruns will have."""
+    given, outputs = term.args
+    assert isinstance(given, Seq) and isinstance(outputs, Seq) and isinstance(term.receiver, Term)
+    slots = [state.tensors.recipe(slot) for _, slot in given.entries]
+    for index, (_, output) in enumerate(outputs.entries):
+        for option in terms_in(output):
+            state.tensors.of[option].recipe = _recipe(state, term.receiver, slots, index)
+
+
+def needs_full_walk(state: State, plan: Plan) -> bool:
+    """One node may stand for a network only if all of it trains together, and is made anew."""
+    weights = {w for part in plan.parts.values() for g, w, _ in _layers(state, part) if g == TRUE}
+    plausible = state.guards.plausible
+    trainable = {weight for weight in weights if plausible(weight.enabled)}
+    owners = {
+        (frozenset(o for o in w.owners if plausible(o.weights[w])), w.is_watched) for w in trainable
+    }
+    outside = state.tensors.inputs(term for part in plan.parts.values() for term in part.outside)
+    is_split = any(
+        b.inputs and b.inputs & weights and weights - b.inputs for b in state.gradients.backwards
+    )
+    return (
+        len(owners) > 1 or is_split or any(plausible(e.guard) for e in state.tensors.edges(outside))
+    )
+
+
+def rerun(state: State, term: Term, event: Rerun) -> None:
+    plan = event.plan
+    made: dict[int, list[tuple[int, Node]]] = {}
+    for users in sorted(
+        {*plan.parts, *(1 << i for i in range(len(plan.outputs)))}, key=int.bit_count, reverse=True
+    ):
+        shared = [s for other, sources in made.items() if other & users == users for s in sources]
+        made[users] = _run_part(state, term, plan.parts.get(users) or Part(), shared)
+    state.reruns[term] = made
+    if not term.mode:
+        state.cuts[term] = TRUE
+        state.unrecorded[term] = {
+            w for part in plan.parts.values() for _, w, _ in _layers(state, part)
+        }
+
+
+def _layers(state: State, part: Part) -> list[tuple[int, Weight, str]]:
+    """Each weight, with the name of its layer where that is the first on its way."""
+    if id(part) not in state.layers_by_part:
+        found: dict[Weight, tuple[int, Weight, str]] = {}
+        for layer, is_deep in part.layers:
+            for owner in roles.origins(layer):
+                if owner in state.ownership.weights:
+                    name = modules.layer_name(owner)
+                    first = "" if is_deep and not name.startswith("Embedding") else name
+                    found.update((w, (g, w, first)) for g, w in state.ownership.run_by(owner))
+        state.layers_by_part[id(part)] = list(found.values())
+    return state.layers_by_part[id(part)]
+
+
+def _run_part(
+    state: State, term: Term, part: Part, shared: list[tuple[int, Node]]
+) -> list[tuple[int, Node]]:
+    tensors, layers = state.tensors, _layers(state, part)
+    inputs = tensors.inputs([*(term.args[slot] for slot in sorted(part.slots)), *part.outside])
+    inputs += [(TRUE, term, Tensor(0, shared))] if shared else []
+    sources = tensors.link(
+        term, inputs, [entry[:2] for entry in layers], TRUE if part.saves else FALSE
+    )
+    for _, node in sources:
+        needs = tensors.any_needs_grad(inputs)
+        node.saved = [
+            (needs if first.endswith(("Linear", "Cell")) else guard, weight.writes)
+            for guard, weight, first in layers
+            if not first.startswith("Embedding")
+        ]
+    return sources
+
+
+def output(state: State, term: Term, event: Output) -> Tensor:
+    whole, template = term.receiver, terms_in(term.args[0])[0]
+    assert isinstance(whole, Term) and isinstance(whole.receiver, Term)
+    slots = [state.tensors.recipe(slot) for slot in whole.args]
+    like = state.tensors.of[template]
+    result = Tensor(
+        _recipe(state, whole.receiver, slots, event.index),
+        state.reruns[whole][1 << event.index],
+        is_tensor=like.is_tensor,
+        is_sequence=like.is_sequence,
+        is_number=like.is_number,
+        is_inert=like.is_inert,
+        is_distribution=like.is_distribution,
+    )
+    if operations.effect_of(operation_name(template)) is Effect.SAVES_OUTPUT:
+        for _, node in result.sources:
+            node.saved = [*node.saved, (TRUE, result.writes)]
+    return result

@@ -1,0 +1,247 @@
+"""The tensor that each term stands for, and the graph nodes that operations make."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from functools import partial
+
+from gradfix._autograd.graph import Edge, Escape, Node, Tensor, Weight, Weights, Write
+from gradfix._autograd.replay.ownership import Ownership
+from gradfix._interp.guards import FALSE, TRUE, Guards
+from gradfix._interp.values import (
+    Choice,
+    Const,
+    Count,
+    Instance,
+    Kind,
+    Seq,
+    Table,
+    Term,
+    Value,
+    bindings_of,
+)
+from gradfix._torch import roles
+from gradfix._torch.events import (
+    Whole,
+)
+from gradfix._torch.operations import Effect
+
+Input = tuple[int, Term, Tensor]
+Saved = list[tuple[int, list[Write]]]
+_edge = partial(tuple.__new__, Edge)  # without the Python frame that `Edge(...)` costs
+
+
+class Tensors:
+    def __init__(self, guards: Guards, ownership: Ownership) -> None:
+        self.guards = guards
+        self.ownership = ownership
+        self.of: dict[Term, Tensor] = {}
+        self.nodes: list[Node] = []
+        self.leaves: list[Weight] = []
+        self.escapes: list[Escape] = []
+        self._not_networks: set[Term] = set()
+
+    def inputs(self, values: Iterable[Value | None], guard: int = TRUE) -> list[Input]:
+        """The tensors in these values, through choices and containers."""
+        found: list[Input] = []
+        for value in values:
+            if type(value) is Term:
+                if value in self.of:
+                    found.append((guard, value, self.of[value]))
+            elif value is not None and type(value) is not Const:
+                self._gather(found, value, guard, 6)
+        return found
+
+    def _gather(self, found: list[Input], container: Value, guard: int, depth: int) -> None:
+        for inner_guard, inner in _contents(container):
+            within = inner_guard if guard == TRUE else self.guards.both(guard, inner_guard)
+            if not within or type(inner) is Const:
+                continue
+            if type(inner) is Term:
+                if inner in self.of:
+                    found.append((within, inner, self.of[inner]))
+            elif depth > 1:
+                self._gather(found, inner, within, depth - 1)
+
+    def recipe(self, value: Value | None, depth: int = 4) -> int:
+        if type(value) is Term:
+            return self.of[value].recipe if value in self.of else 0
+        if type(value) is Const:
+            return hash(repr(value.value))
+        if isinstance(value, Count):
+            return hash(repr(value.witness))
+        if value is None or not depth or isinstance(value, Instance):
+            return 0
+        recipes = [
+            self.recipe(inner, depth - 1)
+            for guard, inner in _contents(value)
+            if guard == TRUE or self.guards.plausible(guard)
+        ]
+        if isinstance(value, Choice):
+            recipes = sorted(set(recipes))
+        return recipes[0] if len(recipes) == 1 else hash(tuple(recipes))
+
+    def recipe_of(self, term: Term, name: str) -> int:
+        given = term.args if term.receiver is None else (term.receiver, *term.args)
+        if term.kwargs:
+            given = (*given, *[value for key, value in term.kwargs.items() if key != "inplace"])
+        known, parts = self.of, [hash(name)]
+        for value in given:
+            if type(value) is Term and value in known:  # most are: spare them the call
+                parts.append(known[value].recipe)
+            else:
+                parts.append(self.recipe(value))
+        return hash(tuple(parts))
+
+    def needs_grad(self, tensor: Tensor) -> int:
+        guards, needs = self.guards, FALSE
+        for guard, _ in tensor.sources:
+            needs = guards.either(needs, guard) if needs else guard
+        for guard, weight in tensor.weights:
+            needs = guards.either(needs, guards.both(guard, weight.enabled))
+        return needs
+
+    def any_needs_grad(self, inputs: Iterable[Input]) -> int:
+        needs = FALSE
+        for guard, _, tensor in inputs:
+            needs = self.guards.either(needs, self.guards.both(guard, self.needs_grad(tensor)))
+        return needs
+
+    def edges(self, inputs: Iterable[Input]) -> list[Edge]:
+        both = self.guards.both
+        return [
+            Edge(linked, node, through)
+            for guard, through, tensor in inputs
+            for source_guard, node in tensor.sources
+            if (linked := both(guard, source_guard))
+        ]
+
+    def weights_in(self, inputs: Iterable[Input]) -> list[tuple[int, Weight]]:
+        both = self.guards.both
+        return [(both(g, held), w) for g, _, tensor in inputs for held, w in tensor.weights]
+
+    def link(
+        self, term: Term, inputs: Sequence[Input], weights: Weights = (), saves: int = FALSE
+    ) -> list[tuple[int, Node]]:
+        """The sources of an operation's result: a new node, where a gradient is needed."""
+        guards, mode = self.guards, term.mode
+        if not mode:
+            return []
+        # One pass, rather than `edges` and `weights_in`: every operation comes this way.
+        parents, leaves, held, needs = [], list(weights), [], FALSE
+        for guard, through, tensor in inputs:
+            for source_guard, parent in tensor.sources:
+                if linked := source_guard if guard == TRUE else guards.both(guard, source_guard):
+                    parents.append(_edge((linked, parent, through)))
+                    needs = guards.either(needs, linked) if needs else linked
+            for leaf_guard, weight in tensor.weights:
+                leaves.append((guards.both(guard, leaf_guard), weight))
+        for guard, weight in leaves:
+            if enabled := weight.enabled if guard == TRUE else guards.both(guard, weight.enabled):
+                held.append((enabled, weight))
+                needs = guards.either(needs, enabled) if needs else enabled
+        if not needs or (mode != TRUE and not (needs := guards.both(needs, mode))):
+            return []
+        node = Node(term, len(self.nodes), parents, held, saves, layers=weights)
+        self.nodes.append(node)
+        return [(needs, node)]
+
+    def operate(self, term: Term, name: str, effect: Effect, inputs: Sequence[Input]) -> Tensor:
+        result = Tensor(self.recipe_of(term, name))
+        for _, _, tensor in inputs:
+            result.is_tensor |= tensor.is_tensor
+        if effect is Effect.VIEW and inputs:
+            result.writes, result.alias_of = inputs[0][2].writes, inputs[0][2].alias_of
+            result.hides_writes, result.base = inputs[0][2].hides_writes, inputs[0][2]
+        elif effect is Effect.UNSURE and inputs and term.kind is Kind.METHOD:
+            result.base = inputs[0][2]  # it may be a view
+        saves = TRUE
+        if effect in (Effect.VIEW, Effect.PLAIN):
+            saves = FALSE
+        elif effect is Effect.UNSURE:
+            saves = self.guards.doubt
+        result.sources = self.link(term, inputs, saves=saves)
+        if result.sources and saves == TRUE:
+            result.sources[0][1].saved = self._saved(effect, inputs, result)
+        return result
+
+    def _saved(self, effect: Effect, inputs: Sequence[Input], result: Tensor) -> Saved:
+        saved: Saved = []
+        if effect in (Effect.SAVES_OUTPUT, Effect.SAVES_BOTH):
+            saved.append((TRUE, result.writes))
+        if effect in (Effect.SAVES_INPUT, Effect.SAVES_BOTH):
+            saved += self.histories(inputs, TRUE)
+        if effect is Effect.PRODUCT:
+            for index, entry in enumerate(inputs):
+                others = [*inputs[:index], *inputs[index + 1 :]]
+                saved += self.histories([entry], self.any_needs_grad(others))
+        return saved
+
+    def histories(self, inputs: Iterable[Input], when: int) -> Saved:
+        saved: Saved = []
+        for guard, _, tensor in inputs:
+            if kept := self.guards.both(when, guard):
+                saved.append((kept, tensor.writes))
+                aliases = () if tensor.hides_writes else tensor.alias_of
+                for held, weight in (*tensor.weights, *aliases):
+                    saved.append((self.guards.both(kept, held), weight.writes))
+        return saved
+
+    def seen_sources(self, tensor: Tensor) -> list[tuple[int, Node]]:
+        """Those that an operation on tensors made, unlike the guesses about unknown calls."""
+        made = ((self.of.get(node.term), guard, node) for guard, node in tensor.sources)
+        return [(guard, node) for maker, guard, node in made if maker and maker.is_tensor]
+
+    def foreign(self, term: Term) -> list[tuple[int, Node]]:
+        """The sources of a value that may bring a graph from out of sight."""
+        doubt = self.guards.doubt
+        node = Node(term, len(self.nodes), (), saves=TRUE, is_foreign=True)
+        self.nodes.append(node)
+        return [(doubt, node)]
+
+    def new_leaf(self, term: Term, enabled: int) -> Weight:
+        self.leaves.append(Weight(term, is_network=False, enabled=enabled))
+        return self.leaves[-1]
+
+    def escape(self, term: Term, inputs: Iterable[Input]) -> None:
+        sources = [(self.guards.both(term.guard, e.guard), e.node) for e in self.edges(inputs)]
+        if sources:
+            self.escapes.append(Escape(term, sources))
+
+    def network_weights(self, value: Value | None, guard: int = TRUE) -> list[tuple[int, Weight]]:
+        """The weights of the networks that this value is or holds."""
+        if type(value) is not Term:
+            if isinstance(value, Instance):
+                return []  # the library hands over an instance as its `whole`
+            found = []
+            for inner_guard, inner in _contents(value):
+                if type(inner) is not Const:
+                    found += self.network_weights(inner, self.guards.both(guard, inner_guard))
+            return found
+        if value in self._not_networks:
+            return []
+        term = roles.origins(value)[0]
+        if isinstance(term.event, Whole):
+            parts = self.network_weights(term.args[0], guard)
+            return parts + self.weights_in(self.inputs(term.args, guard))
+        if term.kind is Kind.ELEMENT and term.name == "*":
+            return self.network_weights(term.receiver, guard)
+        if term.kind is Kind.PICK:
+            unsure = self.guards.both(guard, self.guards.doubt)
+            return self.network_weights(Seq.of(*term.args), unsure)
+        held = self.ownership.within(term)
+        if not held:
+            self._not_networks.add(value)
+        return [*held] if guard == TRUE else [(self.guards.both(guard, g), w) for g, w in held]
+
+
+def _contents(value: Value | None) -> Sequence[tuple[int, Value]]:
+    if isinstance(value, Choice):
+        return value.options
+    if isinstance(value, Seq):
+        return value.entries
+    if isinstance(value, Table):
+        return [(b.guard, b.value) for cell in value.cells.values() for b in bindings_of(cell)]
+    if isinstance(value, Instance) and value.cls.record_fields is not None:
+        return [(cell.guard, cell.value) for cell in value.cells.values()]
+    return ()

@@ -1,0 +1,260 @@
+"""Replays the calls that train: backward, grad, step, zero_grad, and the making of optimizers."""
+
+from __future__ import annotations
+
+from gradfix._autograd.graph import Backward, Edge, Node, Optimizer, Tensor, Weight, Weights
+from gradfix._autograd.replay.state import State
+from gradfix._autograd.replay.tensors import Input
+from gradfix._interp.guards import FALSE, TRUE
+from gradfix._interp.values import NONE, Const, Kind, Seq, Term, Value, options_of
+from gradfix._torch import conventions, modules, roles, spellings
+from gradfix._torch.libraries import launchers
+
+_AUTOGRAD = ("torch.autograd.backward", "torch.autograd.grad")
+_CLIPPING = spellings.words("clip_grad_norm clip_grad_norm_ clip_grad_value_ clip_gradients")
+_HARMLESS = spellings.words("unscale_ accumulate no_sync no_backward_sync watch save_state")
+_TRAINING_METHODS = spellings.words("backward manual_backward zero_grad") | _CLIPPING | _HARMLESS
+
+
+def is_training_call(state: State, term: Term, name: str) -> bool:
+    if term.kind is Kind.CALL:
+        is_maker = term in state.ownership.optimizers
+        return is_maker or name in _AUTOGRAD or spellings.last(name) in _CLIPPING
+    if name in _TRAINING_METHODS:
+        return True
+    if name in ("step", "add_param_group", "__init__"):
+        return bool(
+            state.optimizers(term.receiver, TRUE) or state.optimizers(term.argument(0), TRUE)
+        )
+    return False
+
+
+def replay(state: State, term: Term, name: str) -> Tensor | None:
+    tensors, member = state.tensors, spellings.last(name)
+    own = state.optimizers(term.receiver, term.guard)
+    if term in state.ownership.optimizers and term.kind is Kind.CALL:
+        _fill(state, term, state.ownership.optimizers[term])
+    elif member in spellings.BACKWARD_CALLS:
+        return _backward(state, term, member)
+    elif member in _CLIPPING:
+        given = Seq.of(*term.args[:1], *term.kwargs.values())
+        weights = [*tensors.weights_in(tensors.inputs([given])), *tensors.network_weights(given)]
+        weights += [
+            (g, w)
+            for _, o in state.optimizers(term.argument(0), TRUE)
+            for w, g in o.weights.items()
+        ]
+        state.gradients.read(term, term.guard, weights)
+        return Tensor(0, is_tensor=True)
+    elif member in ("add_param_group", "__init__"):
+        for _, optimizer in own:
+            _fill(state, term, optimizer)
+    elif member == "step":
+        for guard, optimizer in own or state.optimizers(term.argument(0), term.guard):
+            state.gradients.step(term, guard, optimizer)
+    elif member == "zero_grad":
+        flag = term.argument(0, "set_to_none")
+        to_none = not isinstance(flag, Const) or bool(flag.value)
+        for guard, optimizer in own:
+            held = [(g, weight) for weight, g in optimizer.weights.items()]
+            state.gradients.clear(term, guard, held, to_none=to_none)
+        if not own:
+            cleared = _cleared_with(state, term.receiver) or _anything(state, term)
+            state.gradients.clear(term, term.guard, cleared, to_none=to_none)
+    return None
+
+
+def _cleared_with(state: State, network: Value | None) -> Weights:
+    """Clearing a part of an unseen network is expected to clear what matters of the whole."""
+    guards = state.guards
+    return [
+        (guards.both(guard, held ^ (held == guards.doubt)), weight)
+        for guard, option in options_of(network or NONE)
+        for held, weight in state.tensors.network_weights(option)
+    ]
+
+
+def _anything(state: State, term: Term) -> Weights:
+    """A clear of something unknown is expected to clear every weight, but may clear none."""
+    likely = state.guards.doubt ^ 1
+    every = (*state.ownership.weights.values(), *state.tensors.leaves)
+    return [(likely, weight) for weight in every]
+
+
+def _fill(state: State, term: Term, optimizer: Optimizer) -> None:
+    guards, tensors = state.guards, state.tensors
+    inputs = tensors.inputs([term.argument(0, "params")])
+    for _, through, tensor in inputs:
+        if (
+            not tensor.weights
+            and through.origin not in state.roles.networks
+            and not tensor.is_inert
+        ):
+            _hold_unknown(state, optimizer, through, tensor)
+    held: dict[Weight, int] = {}
+    for guard, weight in tensors.weights_in(inputs):
+        held[weight] = guards.either(held.get(weight, FALSE), guard)
+    for weight, guard in held.items():
+        # A test on each parameter picks some of a network's weights, not all or none of them.
+        if guards.plausible(guards.without(guards.both(term.guard, weight.term.guard), guard)):
+            guard = guards.both(guard, state.guards.doubt)
+        state.ownership.give(optimizer, [(guard, weight)])
+        state.ownership.trust(weight)
+        if weight.is_network and not _ever_runs(state, weight.term):
+            # Such as `model.get_submodule(name)`: another name for a network that does run.
+            every = state.ownership.weights.values()
+            state.ownership.give(optimizer, [(guards.doubt, other) for other in every])
+    others = tensors.inputs((*term.args[1:], *term.kwargs.values()))
+    unheld = (weight for _, weight in tensors.weights_in(others) if weight not in held)
+    state.ownership.give(optimizer, [(guards.doubt, weight) for weight in unheld])
+    optimizer.hides_writes = bool(state.truth(term.kwargs.get("fused")))
+
+
+def _ever_runs(state: State, network: Term) -> bool:
+    is_result = network.kind in (Kind.METHOD, Kind.CALL) and not modules.layer_name(network)
+    used = (
+        state.roles.used.get(network, set()) - spellings.MODULE_METHODS - spellings.SELF_RETURNING
+    )
+    parts = len(state.ownership.within(network)) > 1
+    return not is_result or parts or network in state.roles.called or "forward" in used
+
+
+def _hold_unknown(state: State, optimizer: Optimizer, term: Term, tensor: Tensor) -> None:
+    is_single = tensor.is_tensor or (
+        term.kind in (Kind.FREE, Kind.FOREIGN) and "param" not in term.name
+    )
+    if is_single:
+        tensor.sources = [(g, node) for g, node in tensor.sources if not node.is_foreign]
+        leaf = state.tensors.new_leaf(term, TRUE if not tensor.is_tensor else FALSE)
+        tensor.weights = [(TRUE, leaf)]
+    if not tensor.is_tensor:
+        unsure = state.guards.doubt
+        optimizer.is_guessed = True
+        state.ownership.give(optimizer, [(unsure, w) for w in state.ownership.weights.values()])
+
+
+def hand_over(state: State, term: Term, name: str, weights: Weights) -> None:
+    """Unseen code is given these weights, or an optimizer: it may use or clear their gradients."""
+    given = (*term.args, *term.kwargs.values())
+    optimizers = [entry for value in given for entry in state.optimizers(value, term.guard)]
+    if "step" in name.lower() and optimizers and term.trip is not None:
+        for guard, optimizer in optimizers:
+            state.gradients.step(term, guard, optimizer)
+    optimizers += state.optimizers(term.receiver, term.guard)
+    weights = [*weights, *((g, w) for _, o in optimizers for w, g in o.weights.items())]
+    is_stepped = "step" in name.lower() or "update" in name.lower()
+    if not weights and is_stepped and not given and _may_be_optimizer(term):
+        weights = _anything(state, term)
+    if not weights and conventions.may_clear(name):
+        state.gradients.clear(term, term.guard, _anything(state, term), to_none=True)
+    if weights and any(weight.pending for _, weight in weights):
+        unsure = state.guards.doubt
+        state.gradients.read(term, state.guards.both(term.guard, unsure), weights)
+        if not conventions.only_reports(name):
+            clears = state.guards.without(term.guard, unsure)
+            state.gradients.clear(term, clears, weights, to_none=True)
+
+
+def expose(state: State, weights: Weights, given: list[Input], *, everything: bool = False) -> None:
+    """From here on, something that is not followed may use the gradients of these weights."""
+    held = [w for _, term, _ in given for _, o in state.optimizers(term, TRUE) for w in o.weights]
+    every = (*state.ownership.weights.values(), *state.tensors.leaves) if everything else ()
+    for weight in (*held, *every, *(weight for _, weight in weights)):
+        weight.is_watched = True
+
+
+def _may_be_optimizer(term: Term) -> bool:
+    name = conventions.name_of(term.receiver).lower()
+    owners = list(roles.origins(term.receiver))
+    is_other = any(word in name for word in ("sched", "scaler", "bar", "env", "prof", "ema", "lr"))
+    return bool(owners) and not is_other
+
+
+def retain_position(term: Term) -> int:
+    """The position that `retain_graph` has among this call's arguments."""
+    return _first_option(term) + 1
+
+
+def _takes_loss(term: Term) -> bool:
+    return (
+        term.kind is Kind.CALL
+        or term.name == "manual_backward"
+        or (term.receiver is not None and launchers.is_launcher(term.receiver))
+    )
+
+
+def _first_option(term: Term) -> int:
+    is_query = term.kind is Kind.CALL and getattr(term.receiver, "name", "").endswith("grad")
+    return 2 if is_query else int(_takes_loss(term))
+
+
+def _backward(state: State, term: Term, member: str) -> Tensor | None:
+    guards, tensors = state.guards, state.tensors
+    is_query, first = member == "grad", _first_option(term)
+    loss = term.receiver
+    if _takes_loss(term):
+        loss = term.argument(0, "outputs") or term.kwargs.get("tensors") or term.kwargs.get("loss")
+    roots = tensors.inputs([loss])
+    given = tensors.inputs(term.args[:1])
+    if not _takes_loss(term) and not any(t.is_tensor for _, _, t in roots):
+        if guards.plausible(tensors.any_needs_grad(given)) and not guards.plausible(
+            tensors.any_needs_grad(roots)
+        ):
+            roots, first = given, 1  # an engine's `backward(loss)`
+        elif all(tensor.is_inert for _, _, tensor in roots):
+            return None
+    creates = state.truth(term.argument(first + 2, "create_graph"))
+    flag = term.argument(first + 1, "retain_graph") or term.kwargs.get("retain_variables")
+    retains = creates if flag is None or getattr(flag, "value", 0) is None else state.truth(flag)
+    if "**" in term.kwargs or (retains > TRUE and isinstance(flag, Term)):
+        retains = guards.either(retains, state.guards.doubt ^ 1)
+    backward = Backward(
+        term, term.guard, tensors.edges(roots), [through for _, through, _ in roots],
+        tensors.recipe(loss), retains, is_query, bool(creates),
+    )  # fmt: skip
+    wanted_value = term.argument(1, "inputs") if is_query else term.kwargs.get("inputs")
+    wanted = tensors.inputs([wanted_value])
+    if wanted:
+        backward.inputs = _targets(state, wanted)
+    state.gradients.run(backward, tensors.weights_in(roots))
+    backward.assurances = [_assurance(state, term, tensors.any_needs_grad(roots))]
+    backward.assurances += [
+        _assurance(state, term, _arrival(state, backward, t), g) for g, _, t in wanted
+    ]
+    if not is_query:
+        return None
+    result = Tensor(hash((backward.recipe, tensors.recipe(wanted_value))), is_sequence=True)
+    seeds = tensors.inputs([term.argument(2, "grad_outputs")], creates)
+    linked = [(guards.both(guard, creates), through, t) for guard, through, t in roots]
+    result.sources = tensors.link(term, [*linked, *seeds], saves=TRUE)
+    return result
+
+
+def _targets(state: State, wanted: list[Input]) -> set[Node | Weight] | None:
+    targets: set[Node | Weight] = {weight for _, weight in state.tensors.weights_in(wanted)}
+    edges: list[Edge] = state.tensors.edges(wanted)
+    targets.update(edge.node for edge in edges)
+    is_unknown = any(
+        not tensor.weights and not tensor.is_tensor and all(n.is_foreign for _, n in tensor.sources)
+        for _, _, tensor in wanted
+    )
+    return None if is_unknown else targets
+
+
+def _arrival(state: State, backward: Backward, tensor: Tensor) -> int:
+    """The guard under which a gradient arrives at this input."""
+    guards, arrives = state.guards, FALSE
+    for guard, weight in tensor.weights:
+        arrives = guards.either(arrives, guards.both(guard, backward.weights.get(weight, FALSE)))
+    for guard, node in tensor.sources:
+        if node in backward.paths:
+            arrives = guards.either(arrives, guard)
+    return arrives
+
+
+def _assurance(state: State, term: Term, holds: int, when: int = TRUE) -> tuple[bool, bool, bool]:
+    """Whether something that the call needs is there possibly, plausibly, and always."""
+    guards = state.guards
+    live = guards.both(term.guard, when)
+    met, unmet = guards.both(live, holds), guards.without(live, holds)
+    return bool(met), bool(guards.plausible(met)), not guards.plausible(unmet)

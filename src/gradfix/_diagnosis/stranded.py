@@ -1,0 +1,171 @@
+"""Finds terms of a loss that a cut has left with no way to any weight."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from gradfix._autograd.graph import Backward, Weight
+from gradfix._autograd.trace import Trace, is_network_frame
+from gradfix._autograd.walks import leading_to
+from gradfix._diagnosis import severed
+from gradfix._interp import syntax
+from gradfix._interp.values import Kind, Term, terms_in
+from gradfix._torch import operations
+from gradfix._torch.modules import operation_name
+from gradfix._torch.operations import Effect
+
+_SUMS = ("add", "sub", "sum", "stack", "mean", "neg")
+_DEPTH = 60
+
+
+@dataclass
+class Stranded:
+    """`cuts` drop a graph; `wraps` make a new tensor of the result, and would drop it again."""
+
+    cuts: list[Term] = field(default_factory=list)
+    wraps: list[Term] = field(default_factory=list)
+
+
+def stranded_in(trace: Trace, backward: Backward) -> Stranded | None:
+    intended = trace.intended_for(backward)
+    if backward.is_query or backward.inputs is not None or not intended or not trace.cuts:
+        return None
+    search = _Search(trace, backward, intended)
+    for term in _idle_terms(trace, backward):
+        search.follow(term, _DEPTH)
+    return search.found if search.found.cuts else None
+
+
+def _idle_terms(trace: Trace, backward: Backward) -> Iterator[Term]:
+    # Its own step may be skipped on this trip, and still be what it is there for.
+    used = trace.wanted_by(backward, by_anyone=True).union(
+        *(trace.trained_by(b) for b in trace.backwards if b.term.node is backward.term.node)
+    )
+    useful = trace.useful_to(backward, by_anyone=True) | leading_to(backward.reach, used)
+
+    def has_way(term: Term) -> bool:
+        own = (weight for _, weight in trace.tensor(term).weights)
+        return not useful.isdisjoint(trace.nodes_in(term)) or not used.isdisjoint(own)
+
+    waiting, seen = list(backward.losses), set()
+    while waiting:
+        term = waiting.pop()
+        if term not in seen:
+            seen.add(term)
+            parts = [part for part in trace.parts_of(term) if not _is_residual(term, part)]
+            if not has_way(term):
+                yield term
+            else:
+                waiting += (
+                    parts
+                    if operations.normalised(operation_name(term)) in _SUMS
+                    else filter(has_way, parts)
+                )
+
+
+def _is_residual(total: Term, part: Term) -> bool:
+    """A network that adds its input to its output does not make that a term of the loss."""
+    return any(is_network_frame(frame) and part.time < frame.start for frame in total.frame.stack())
+
+
+@dataclass
+class _Search:
+    trace: Trace
+    backward: Backward
+    weights: set[Weight]
+    found: Stranded = field(default_factory=Stranded)
+    _known: dict[Term, bool] = field(default_factory=dict)
+
+    def follow(self, term: Term, depth: int) -> bool:
+        if term not in self._known:
+            self._known[term] = False
+            self._known[term] = depth > 0 and self._leads_to_cut(term, depth)
+        return self._known[term]
+
+    def _leads_to_cut(self, term: Term, depth: int) -> bool:
+        trace = self.trace
+        effect = operations.effect_of(operations.normalised(operation_name(term)))
+        if term.kind not in (
+            Kind.CALL,
+            Kind.METHOD,
+            Kind.OPERATOR,
+            Kind.UPDATE,
+            Kind.ITEM,
+            Kind.ATTRIBUTE,
+            Kind.EVENT,
+        ):
+            return False
+        if (
+            effect in (Effect.FRESH, Effect.NUMBER)
+            or trace.tensor(term).is_inert
+            or operations.normalised(operation_name(term)) == "numpy"
+        ):
+            return False
+        if term.mode and term not in trace.cuts and self._is_live(term):
+            return False
+        if not self._is_same_update(term):
+            return False
+        if term in trace.cuts and self._weights_behind(term) & self.weights:
+            if self._is_deliberate(term):
+                return False
+            self.found.cuts.append(term)
+            if term.mode:
+                return True
+        inputs = list(severed.inputs_of(term))
+        if term.kind is Kind.ITEM:
+            inputs = list(terms_in(term.receiver))
+        is_criterion = (
+            len(term.args) > 1
+            and term.kind is Kind.CALL
+            and not any(n.layers for n in trace.nodes_in(term))
+        )
+        follows = (self.follow(inner, depth - 1) for inner in inputs)
+        leads = any(follows) if is_criterion else any(list(follows))
+        if leads and (
+            effect in (Effect.DETACH, Effect.COPY)
+            or (trace.tensor(term).is_number and term.kind is Kind.CALL)
+            or not term.mode
+        ):
+            self.found.wraps.append(term)
+        return leads or term in self.found.cuts
+
+    def _is_live(self, term: Term) -> bool:
+        """Whether the term has a way of its own to the weights, whatever is cut behind it."""
+        return any(w in self.weights for node in self.trace.behind(term) for _, w in node.weights)
+
+    def _weights_behind(self, term: Term) -> set[Weight]:
+        own = self.trace.unrecorded.get(term, set())
+        return own | severed.weights_behind(self.trace, term)
+
+    def _is_same_update(self, term: Term) -> bool:
+        """What is left from before a step is a constant by necessity."""
+        return not any(
+            term.time < step.term.time < self.backward.term.time
+            and step.updates
+            and not self.weights.isdisjoint(step.weights)
+            for step in self.trace.gradient_uses
+        )
+
+    def _is_deliberate(self, cut: Term) -> bool:
+        trace, value = self.trace, severed.cut_value(cut)
+        around = {e.node for caller in self.backward.term.by.stack() for e in caller.nesting()}
+        if not cut.mode and trace.is_plausible(cut.guard, self.backward.guard ^ 1):
+            return True  # code that also evaluates, and then skips its backward pass
+        tests = (syntax.mentioned_names(node.test) for node in around if isinstance(node, ast.If))
+        if any(names & {"requires_grad", "grad_fn"} for names in tests):
+            return True
+        conditions = [
+            e for e in cut.by.nesting() if isinstance(e.node, ast.If) and e.node not in around
+        ]
+        if conditions or (
+            trace.is_plausible(self.backward.guard, cut.guard ^ 1)
+            and cut.trip is self.backward.term.trip
+        ):
+            return True
+        is_live = any(node in self.backward.reach for node in trace.nodes_in(value))
+        trains = not self.weights.isdisjoint(self.backward.weights)
+        trains |= any(node.is_foreign for node in self.backward.reach)
+        is_difference = trains and any(term.name == "sub" for term in terms_in(value))
+        return (is_live or is_difference) and cut in trace.loss_terms(self.backward)

@@ -1,0 +1,189 @@
+"""Where to cut or reset the variables that take a graph into the next trip."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from gradfix._autograd.graph import Node
+from gradfix._autograd.walks import downstream
+from gradfix._diagnosis import ports
+from gradfix._diagnosis import statements as st
+from gradfix._diagnosis.carriers import Carry
+from gradfix._interp.records import Binding, Execution, Frame
+from gradfix._interp.values import Choice, Const, Instance, Kind, Seq, Table, Value, terms_in
+from gradfix._rewrite.edits import DetachVariable, Edit, Insert, Replace
+from gradfix._torch import operations
+from gradfix._torch.modules import operation_name
+
+
+class StateCut(NamedTuple):
+    edits: tuple[Edit, ...]
+    names: str
+    is_reset: bool
+
+
+class StateCutter:
+    def __init__(self, carry: Carry) -> None:
+        self.carry = carry
+        self.trace, self.backward, self.trip = carry.trace, carry.backward, carry.trip
+
+    def plans(self) -> Iterator[StateCut]:
+        if not self.carry.carriers:
+            return
+        if forgotten := self._forgotten_results():
+            yield StateCut(tuple(forgotten), self.carry.names, is_reset=False)
+        for anchor in self._anchors():
+            if self._cuts_a_window(anchor):
+                continue
+            spelled = [_spelling(binding, anchor.frame) for binding in self.carry.carriers]
+            edits = [
+                self._edit(b, name, anchor)
+                for b, name in zip(self.carry.carriers, spelled, strict=True)
+            ]
+            if None not in edits:
+                made = tuple(edit for edit in edits if edit is not None)
+                yield StateCut(
+                    made, self.carry.names, any(isinstance(edit, Insert) for edit in made)
+                )
+
+    def _forgotten_results(self) -> list[Edit]:
+        """`h.detach()` as a statement, which changes nothing."""
+        labels = {st.label_of(binding) for binding in self.carry.carriers}
+        edits: dict[Edit, None] = {}
+        for cut in self.trace.cuts:
+            statement = cut.by.node
+            is_discarded = isinstance(statement, ast.Expr) and statement.value is cut.node
+            if is_discarded and cut.kind is Kind.METHOD and cut.name == "detach" and cut.operands:
+                name = cut.frame.file.text_of(cut.operands[0][0])
+                if name in labels:
+                    edits[Replace(st.span_at(cut.by), f"{name} = {name}.detach()")] = None
+        return list(edits)
+
+    def _anchors(self) -> Iterator[Execution]:
+        """Statements after which the state has served its backward: the step, the trip's end."""
+        backward, loop = self.backward, self.carry.loop
+        steps = [step.term.by for step in backward.meant_for if self.trip.spans(step.term.time)]
+        callers = [e for e in backward.term.by.stack() if e.start >= self.trip.start]
+        for caller in reversed(callers):
+            if isinstance(caller.node, ast.Return):
+                continue
+            later = [e for step in steps if (e := st.in_frame(step, caller.frame))]
+            nesting = [e for e in caller.nesting() if e.start >= self.trip.start]
+            for level in nesting if caller.frame is loop.by.frame else nesting[-1:]:
+                block = st.block_of(level)
+                stepped = [e for step in later for e in step.nesting() if e.node in block]
+                yield max((level, *stepped), key=lambda execution: execution.start)
+                rest = [
+                    e for e in st.during(self.trace, caller.start, self.trip.end) if e.node in block
+                ]
+                if rest and not isinstance(rest[-1].node, ast.Return):
+                    yield rest[-1]
+
+    def _cuts_a_window(self, anchor: Execution) -> bool:
+        """Whether it also runs on trips with no backward, across which the state must flow."""
+        around = {e.node for caller in anchor.stack() for e in caller.nesting() if e is not anchor}
+        is_skipped = any(
+            isinstance(e.node, ast.If) and e.node not in around and e.start >= self.trip.start
+            for caller in self.backward.term.by.stack()
+            for e in caller.nesting()
+        )
+        earlier = (b.term.time for b in self.trace.backwards if b.term.time < self.trip.start)
+        last_update = max(earlier, default=0)
+        spans_trips = any(last_update < node.term.time < self.trip.start for node in self.carry.old)
+        return is_skipped and spans_trips
+
+    def _edit(self, binding: Binding, name: str | None, anchor: Execution) -> Edit | None:
+        if name is None:
+            return None
+        if (initial := self._initial_sum(binding)) is not None:
+            return Insert(st.span_at(anchor), "after", f"{name} = {initial}")
+        nesting = ports.nesting_of(self.trace, _without_constants(binding.value))
+        return (
+            None if nesting is None else DetachVariable(st.span_at(anchor), "after", name, nesting)
+        )
+
+    def _initial_sum(self, binding: Binding) -> str | None:
+        """How a running total, or a list of losses, began."""
+        statement, label = binding.by.node, st.label_of(binding)
+        if isinstance(binding.value, Seq) and binding.value.kind == "list":
+            is_empty = isinstance(getattr(statement, "value", None), ast.List)
+            return "[]" if is_empty and self._is_only_summed() else None
+        value = getattr(statement, "value", None)
+        is_sum = isinstance(getattr(statement, "op", None), ast.Add | ast.Sub) or (
+            isinstance(value, ast.BinOp)
+            and isinstance(value.op, ast.Add | ast.Sub)
+            and label in (ast.unparse(value.left), ast.unparse(value.right))
+        )
+        if not is_sum or not set(terms_in(binding.value)) & set(
+            self.trace.loss_terms(self.backward)
+        ):
+            return None
+        for earlier in reversed(st.during(self.trace, 0, self.carry.loop.trips[0].start)):
+            for write in earlier.writes:
+                if write.owner is binding.owner and st.label_of(write) == label:
+                    if not isinstance(earlier.node, ast.Assign) or len(earlier.writes) > 1:
+                        return None
+                    has_graph = any(self.trace.nodes_in(write.value))
+                    return None if has_graph else earlier.frame.file.text_of(earlier.node.value)
+        return None
+
+    def _is_only_summed(self) -> bool:
+        """Whether the old entries meet no network and are only ever added to the new ones."""
+        after: set[Node] = downstream(self.backward, self.carry.old) & self.carry.fresh
+        joins = (*operations.COMBINING, "cat")
+        return not any(
+            node.layers
+            or (
+                len(node.parents) > 1
+                and operations.normalised(operation_name(node.term)) not in joins
+            )
+            for node in after
+        )
+
+
+def _without_constants(value: Value) -> Value:
+    if not isinstance(value, Choice):
+        return value
+    return Choice([option for option in value.options if not isinstance(option[1], Const)])
+
+
+def _spelling(binding: Binding, frame: Frame) -> str | None:
+    """How code in this frame can name the variable, field or key."""
+    target = binding.target
+    if isinstance(target, ast.Name):
+        is_local = binding.by.frame is frame or target.id in frame.scope.redirected
+        is_global = frame.function is None and target.id in binding.by.frame.scope.redirected
+        return target.id if is_local or is_global else None
+    if binding.owner is None or (holder := _path_to(binding.owner, frame)) is None:
+        return None
+    if isinstance(target, ast.Attribute):
+        return f"{holder}.{target.attr}"
+    if isinstance(target, ast.Subscript) and isinstance(target.slice, ast.Constant):
+        return f"{holder}[{binding.by.frame.file.text_of(target.slice)}]"
+    return None
+
+
+def _path_to(owner: Value, frame: Frame) -> str | None:
+    scopes = [frame.scope, *([frame.scope.parent] if frame.scope.parent else [])]
+    paths = [(str(name), cell.value) for scope in scopes for name, cell in scope.cells.items()]
+    for _ in range(4):
+        for path, value in paths:
+            if getattr(value, "origin", value) is getattr(owner, "origin", owner):
+                return path
+        paths = [part for path, value in paths for part in _parts(path, value)]
+    return None
+
+
+def _parts(path: str, value: Value) -> Iterator[tuple[str, Value]]:
+    if isinstance(value, Instance):
+        fields = ((str(name), cell.value) for name, cell in value.cells.items())
+        yield from ((f"{path}.{name}", inner) for name, inner in fields if name.isidentifier())
+        value = value.contents or value
+    if isinstance(value, Seq) and value.is_exact:
+        yield from ((f"{path}[{index}]", inner) for index, (_, inner) in enumerate(value.entries))
+    elif isinstance(value, Table):
+        for key, cell in value.cells.items():
+            if isinstance(name := value.keys[key], Const):
+                yield f"{path}[{name.value!r}]", cell.value

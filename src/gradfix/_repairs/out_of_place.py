@@ -1,0 +1,93 @@
+"""Ways to keep an in-place operation off a tensor that autograd has saved."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from gradfix._autograd.graph import Backward
+from gradfix._diagnosis import statements as st
+from gradfix._interp import syntax
+from gradfix._interp.values import Const, Kind, Term
+from gradfix._rewrite.edits import (
+    Carried,
+    DropArgument,
+    Edit,
+    Insert,
+    OutOfPlace,
+    Relocate,
+    Replace,
+    Suffix,
+)
+from gradfix._source.project import SourceFile
+from gradfix._source.span import Span
+from gradfix._torch import operations
+
+
+class Remedy(NamedTuple):
+    description: str
+    edit: Edit
+
+
+def remedies(write: Term, backward: Backward, *, changes_weights: bool) -> Iterator[Remedy]:
+    if not changes_weights:
+        yield from _rewritten(write)
+    frame = st.common_frame([write.by, backward.term.by])
+    pair = [st.in_frame(term.by, frame) for term in (write, backward.term)] if frame else []
+    together = st.side_by_side([execution for execution in pair if execution]) if pair else None
+    if together and together[0].trip is together[1].trip and together[0].start < together[1].start:
+        moved = Carried(st.span_at(together[0]), copy=False)
+        edit = Relocate(st.span_at(together[1]), "after", (moved,))
+        yield Remedy("Make the change after the backward pass", edit)
+
+
+def _rewritten(write: Term) -> Iterator[Remedy]:
+    file, node, statement = write.frame.file, write.node, write.by.node
+    if write.kind is Kind.CALL:
+        owner = write if "inplace" in write.kwargs else write.receiver
+        if isinstance(owner, Term) and (drop := _without_flag(owner.origin)):
+            yield Remedy("Drop `inplace=True`", drop)
+        return
+    target = node.target if isinstance(node, ast.AugAssign) else node
+    if isinstance(target, ast.Subscript):
+        if syntax.is_path(target.value):
+            name = file.text_of(target.value)
+            edit = Insert(st.span_at(write.by), "before", f"{name} = {name}.clone()")
+            yield Remedy(f"Write into a clone of `{name}`", edit)
+    elif isinstance(node, ast.AugAssign):
+        yield Remedy("Use the out-of-place form", OutOfPlace(st.span_at(write.by)))
+    elif isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute):
+        receiver = node.func.value
+        is_statement = isinstance(statement, ast.Expr) and statement.value is node
+        fresh = _out_of_place(file, node, file.text_of(receiver))
+        if is_statement and syntax.is_path(receiver):
+            assignment = f"{file.text_of(receiver)} = {fresh}"
+            yield Remedy("Use the out-of-place form", Replace(st.span_at(write.by), assignment))
+        elif not is_statement:
+            yield Remedy("Work on a clone", Suffix(Span.of(file.path, receiver), ".clone()"))
+
+
+def _without_flag(maker: Term) -> DropArgument | None:
+    call, path = maker.node, maker.frame.file.path
+    flag = maker.kwargs.get("inplace") or (maker.args[-1] if maker.args else None)
+    if not isinstance(call, ast.Call) or not isinstance(flag, Const):
+        return None
+    written = [node for node, value in maker.operands if value is flag]
+    return DropArgument(Span.of(path, call), Span.of(path, written[0])) if written else None
+
+
+def _out_of_place(file: SourceFile, call: ast.Call, receiver: str) -> str:
+    method = syntax.last_name(call.func)
+    given = [*map(file.text_of, call.args), *map(ast.unparse, call.keywords)]
+    has_torch = any(
+        isinstance(statement, ast.Import)
+        and any(a.name == "torch" and not a.asname for a in statement.names)
+        for statement in file.tree.body
+    )
+    if has_torch and method in ("fill_", "zero_"):
+        maker = "full_like" if method == "fill_" else "zeros_like"
+        return f"torch.{maker}({', '.join([receiver, *given])})"
+    if operations.normalised(method) in operations.OVERWRITES or not operations.effect_of(method):
+        return f"{receiver}.clone().{method}({', '.join(given)})"
+    return f"{receiver}.{method.removesuffix('_')}({', '.join(given)})"

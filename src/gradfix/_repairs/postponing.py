@@ -1,0 +1,131 @@
+"""Moves a step that comes too early behind the backward that it spoils."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from gradfix._autograd.graph import GradientUse
+from gradfix._autograd.trace import Trace
+from gradfix._diagnosis import statements as st
+from gradfix._diagnosis.failures import Diagnosis
+from gradfix._interp.records import Execution, Loop
+from gradfix._interp.values import Term
+from gradfix._rewrite.edits import Carried, Edit, Insert, Relocate, Remove
+
+
+class Postponement(NamedTuple):
+    edits: tuple[Edit, ...]
+    is_whole_update: bool
+
+
+def optimizer_text(step: GradientUse) -> str | None:
+    """How the statement of a step spells its optimizer."""
+    call = step.term.node
+    if step.optimizer is None or not isinstance(call, ast.Call):
+        return None
+    is_scaled = bool(call.args) and isinstance(step.term.argument(0), Term)
+    spelled = call.args[0] if is_scaled else getattr(call.func, "value", None)
+    return None if spelled is None else step.term.frame.file.text_of(spelled)
+
+
+def _after(anchor: Execution, statements: Sequence[Execution]) -> Relocate:
+    ordered = sorted({e.node: e for e in statements}.values(), key=lambda e: e.start)
+    return Relocate(
+        st.span_at(anchor), "after", tuple(Carried(st.span_at(e), False) for e in ordered)
+    )
+
+
+def out_of_loop(diagnosis: Diagnosis, loop: Loop) -> Relocate | None:
+    """Where gradients are cleared once for the whole loop, its step belongs behind it."""
+    trace = diagnosis.trace
+    steps = diagnosis.failure.distinct_steps
+    weights = {weight for step in steps for weight in step.weights}
+    clears = [c.term for c in trace.clears if any(weight in weights for _, weight in c.weights)]
+    around = loop.outer
+    if not steps or any(loop.by.spans(term.time) for term in clears):
+        return None
+    if around is None or not any(around.spans(term.time) for term in clears):
+        return None
+    statements = [st.in_frame(step.term.by, loop.by.frame) for step in steps]
+    inside = [e for e in statements if e is not None and e.outer is loop.by]
+    return _after(loop.by, inside) if len(inside) == len(statements) else None
+
+
+def surplus_steps(diagnosis: Diagnosis) -> tuple[Remove, ...]:
+    """Steps that the same optimizer makes again after this backward, with no clear between."""
+    trace, backward = diagnosis.trace, diagnosis.backward
+    early = diagnosis.failure.distinct_steps
+    late = {step.optimizer: step for step in backward.meant_for}
+
+    def is_repeated(step: GradientUse) -> bool:
+        again, statement = late.get(step.optimizer), step.term.by
+        if step.optimizer is None or again is None or again.term.node is step.term.node:
+            return False
+        is_alone = isinstance(statement.node, ast.Expr) and statement.node.value is step.term.node
+        is_beside = again.term.by.node in st.block_of(statement)
+        is_cleared = any(step.term.time < c.term.time < again.term.time for c in trace.clears)
+        return is_alone and is_beside and again.term.trip is step.term.trip and not is_cleared
+
+    if not all(map(is_repeated, early)):
+        return ()
+    return tuple(Remove(st.span_at(step.term.by)) for step in early)
+
+
+def postponements(diagnosis: Diagnosis) -> Iterator[Postponement]:
+    trace, backward = diagnosis.trace, diagnosis.backward
+    steps = diagnosis.failure.distinct_steps
+    everyone = [backward.term.by, *(step.term.by for step in steps)]
+    frame = st.common_frame(everyone) if steps else None
+    together = frame and st.side_by_side([e for x in everyone if (e := st.in_frame(x, frame))])
+    if not together or together[0] in together[1:]:
+        return
+    late, early = together[0], together[1:]
+    block = st.block_of(late)
+
+    def in_block(term: Term) -> Execution | None:
+        caller = st.in_frame(term.by, late.frame)
+        return caller and next(
+            (e for e in caller.nesting() if e.node in block and e.trip is late.trip), None
+        )
+
+    clearing, reading = _helpers(trace, steps, late)
+    clipping = [in_block(term) for term in reading] if diagnosis.steps_before_own_pass else []
+    yield Postponement((_after(late, [*early, *filter(None, clipping)]),), is_whole_update=False)
+    own_steps = [in_block(step.term) for step in backward.meant_for if step not in steps]
+    last = max((late, *filter(None, own_steps)), key=lambda execution: execution.start)
+    earlier = [b.term for step in steps for b in trace.backwards_for(step)]
+    passes = [in_block(term) for term in earlier]
+    if not passes or None in passes:
+        return
+    update = [*early, *filter(None, passes)]
+    begin = min(execution.start for execution in update)
+    clears = [e for term in clearing if (e := in_block(term)) and e.start <= begin]
+    readers = [e for term in reading if (e := in_block(term)) and e.start > begin]
+    if clears:
+        yield Postponement((_after(last, [clears[-1], *update, *readers]),), is_whole_update=True)
+    spelled = [optimizer_text(step) for step in steps if step.term.frame is late.frame]
+    if len(spelled) == len(steps) and None not in spelled:
+        added = [
+            Insert(st.span_at(last), "after", f"{name}.zero_grad()")
+            for name in dict.fromkeys(spelled)
+        ]
+        yield Postponement((*added, _after(last, [*update, *readers])), is_whole_update=True)
+
+
+def _helpers(
+    trace: Trace, steps: list[GradientUse], before: Execution
+) -> tuple[list[Term], list[Term]]:
+    """What clears, and what reads or clips, only the gradients of these steps."""
+    weights = {weight for step in steps for weight in step.weights}
+    clears = [c.term for c in trace.clears if c.weights and all(w in weights for _, w in c.weights)]
+    readers = [
+        s.term
+        for s in trace.gradient_uses
+        if not s.updates and s.weights and s.weights.keys() <= weights
+    ]
+    return (
+        [term for term in clears if term.time < before.start],
+        [term for term in readers if term.time < before.start],
+    )

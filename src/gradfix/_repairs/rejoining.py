@@ -1,0 +1,110 @@
+"""Undoes the cuts that keep a value from the weights that it should train."""
+
+from __future__ import annotations
+
+import ast
+
+from gradfix._autograd.trace import Trace, span_of
+from gradfix._diagnosis import statements as st
+from gradfix._diagnosis.severed import cut_value
+from gradfix._diagnosis.stranded import Stranded
+from gradfix._interp import syntax
+from gradfix._interp.records import Execution
+from gradfix._interp.values import NONE, Kind, Seq, Term, Value, options_of
+from gradfix._rewrite.edits import Carried, Edit, Relocate, Remove, Replace, Unwrap
+from gradfix._source.span import Span
+
+
+def rejoining(trace: Trace, stranded: Stranded) -> tuple[Edit, ...] | None:
+    terms = [*stranded.cuts, *stranded.wraps]
+    undone = [_undo_or_remove(term, terms) for term in terms if term.mode]
+    unblocked = _out_of_no_grad([term for term in terms if not term.mode])
+    if None in undone or unblocked is None:
+        return None
+    # Once the loss has a graph again, assigning to its `requires_grad` raises.
+    forced = [
+        Remove(st.span_at(term.by))
+        for term in trace.log
+        if term.kind is Kind.SET_ATTRIBUTE and term.name == "requires_grad"
+        if any(term.receiver in backward.losses for backward in trace.backwards)
+    ]
+    return tuple(dict.fromkeys((*filter(None, undone), *unblocked, *forced)))
+
+
+def _undo_or_remove(cut: Term, others: list[Term]) -> Edit | None:
+    """A statement that would be left as `loss = loss` goes."""
+    edit, statement = undo(cut), cut.by.node
+    is_alone = all(other.node is cut.node for other in others if other.by.node is statement)
+    if isinstance(edit, Unwrap) and not edit.suffix and is_alone:
+        match statement:
+            case ast.Assign([ast.Name(name)], value) if value is cut.node:
+                names = (node for node in syntax.walk(value) if isinstance(node, ast.Name))
+                if any(n.id == name and Span.of(edit.keep.path, n) == edit.keep for n in names):
+                    return Remove(st.span_at(cut.by))
+    return edit
+
+
+def _out_of_no_grad(terms: list[Term]) -> list[Edit] | None:
+    """Move the statements that the loss needs out of the `with` block that holds them."""
+    if not terms:
+        return []
+    inside = [
+        next((e for caller in term.by.stack() for e in caller.nesting() if _is_in_block(e)), None)
+        for term in terms
+    ]
+    statements = {e.node: e for e in inside if e is not None}
+    blocks = {e.outer.node: e.outer for e in statements.values() if e.outer}
+    if None in inside or len(blocks) != 1:
+        return None
+    (block,) = blocks.values()
+    assert isinstance(block.node, ast.With)
+    last = max(map(block.node.body.index, statements))
+    path = block.frame.file.path
+    moved = tuple(Carried(Span.of(path, node), copy=False) for node in block.node.body[: last + 1])
+    return [Relocate(st.span_at(block), "before", moved)]
+
+
+def _is_in_block(execution: Execution) -> bool:
+    outer = execution.outer.node if execution.outer else None
+    return (
+        isinstance(outer, ast.With)
+        and len(outer.items) == 1
+        and "no_grad" in ast.unparse(outer.items[0])
+    )
+
+
+def undo(cut: Term) -> Unwrap | Replace | None:
+    """The edit that leaves the value of a cut as it was."""
+    node = cut.node
+    if isinstance(node, ast.Attribute):
+        kept = node.value
+    elif (
+        isinstance(node, ast.Call)
+        and cut.kind is Kind.METHOD
+        and isinstance(node.func, ast.Attribute)
+    ):
+        kept = node.func.value
+    elif isinstance(node, ast.Call) and node.args:
+        kept = node.args[0]
+    else:
+        return None
+    file = cut.frame.file
+    moves = [k for k in getattr(node, "keywords", ()) if k.arg in ("device", "dtype")]
+    given = ", ".join(
+        f"{k.arg}={file.text_of(k.value)}" if len(moves) > 1 else file.text_of(k.value)
+        for k in moves
+    )
+    suffix = f".to({given})" if moves else ""
+    options = [option for _, option in options_of(cut_value(cut) or NONE)]
+    if all(isinstance(option, Term) for option in options):
+        return Unwrap(span_of(cut), Span.of(file.path, kept), suffix)
+    is_torch = isinstance(node, ast.Call) and syntax.root_name(node.func) == "torch"
+    if not is_torch or not all(map(_is_flat_list, options)):
+        return None
+    if isinstance(node, ast.Call) and len(node.args) == 1 and not node.keywords:
+        return Replace(Span.of(file.path, node.func), "torch.stack")
+    return Replace(span_of(cut), f"torch.stack({file.text_of(kept)}){suffix}")
+
+
+def _is_flat_list(value: Value) -> bool:
+    return isinstance(value, Seq) and all(isinstance(item, Term) for _, item in value.entries)

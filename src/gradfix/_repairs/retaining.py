@@ -1,0 +1,96 @@
+"""The `retain_graph` argument of a backward call."""
+
+from __future__ import annotations
+
+import ast
+
+from gradfix._autograd.graph import Backward, Weight
+from gradfix._autograd.trace import Trace, span_of
+from gradfix._diagnosis.severed import inputs_of
+from gradfix._rewrite.edits import DropArgument, Edit, Replace, SetKeyword
+from gradfix._source.span import Span
+from gradfix._torch import operations
+from gradfix._torch.operations import Effect
+
+
+def _argument(trace: Trace, backward: Backward) -> ast.expr | ast.keyword | None:
+    call, position = backward.term.node, trace.retain_position(backward)
+    if not isinstance(call, ast.Call):
+        return None
+    keyword = next((k for k in call.keywords if k.arg == "retain_graph"), None)
+    is_aligned = len(call.args) == len(backward.term.args) and not any(
+        isinstance(argument, ast.Starred) for argument in call.args
+    )
+    return keyword or (call.args[position] if is_aligned and position < len(call.args) else None)
+
+
+def written_flag(trace: Trace, backward: Backward) -> tuple[Span, DropArgument] | None:
+    """Where the call says `retain_graph=True` in so many words, and the edit that drops it."""
+    term = backward.term
+    path, call, argument = term.frame.file.path, term.node, _argument(trace, backward)
+    if argument is None:
+        return _forwarded_flag(backward)
+    value = argument.value if isinstance(argument, ast.keyword) else argument
+    if not isinstance(value, ast.Constant) or value.value is not True:
+        return _forwarded_flag(backward)
+    return Span.of(path, argument), DropArgument(Span.of(path, call), Span.of(path, value))
+
+
+def _forwarded_flag(backward: Backward) -> tuple[Span, DropArgument] | None:
+    """The flag as a caller wrote it, for a wrapper that passes it on."""
+    flag, frame = backward.term.kwargs.get("retain_graph"), backward.term.frame
+    call = frame.call
+    if flag is None or call is None or frame.parent is None or not isinstance(call.node, ast.Call):
+        return None
+    path = frame.parent.file.path
+    for keyword in call.node.keywords:
+        is_literal = isinstance(keyword.value, ast.Constant) and keyword.value.value is True
+        if keyword.arg == "retain_graph" and is_literal and call.kwargs.get(keyword.arg) is flag:
+            has_default = frame.function is not None and _defaults_to_off(frame.function.node)
+            drop = DropArgument(Span.of(path, call.node), Span.of(path, keyword.value))
+            return (Span.of(path, keyword), drop) if has_default else None
+    return None
+
+
+def _defaults_to_off(function: ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda) -> bool:
+    arguments = function.args
+    defaults = [*[None] * (len(arguments.args) - len(arguments.defaults)), *arguments.defaults]
+    pairs = zip(
+        (*arguments.args, *arguments.kwonlyargs), (*defaults, *arguments.kw_defaults), strict=False
+    )
+    for parameter, default in pairs:
+        if parameter.arg == "retain_graph":
+            return isinstance(default, ast.Constant) and not default.value
+    return arguments.kwarg is not None
+
+
+def keep(trace: Trace, earlier: Backward, later: Backward) -> Edit | None:
+    """The edit that makes the earlier call keep its graph."""
+    term, argument = earlier.term, _argument(trace, earlier)
+    if not isinstance(term.node, ast.Call) or not term.operands:
+        return None  # a framework makes this call
+    if earlier.is_query and _is_penalty(trace, earlier, later):
+        return SetKeyword(span_of(term), "create_graph", "True")
+    if isinstance(argument, ast.expr):
+        return Replace(Span.of(term.frame.file.path, argument), "True")
+    return SetKeyword(span_of(term), "retain_graph", "True")
+
+
+def _is_penalty(trace: Trace, query: Backward, later: Backward) -> bool:
+    """Whether a gradient for an input enters the later loss with nothing but arithmetic between."""
+    if any(isinstance(target, Weight) and target.owners for target in query.inputs or ()):
+        return False
+    networks = {node.term for node in later.reach if node.layers}
+    waiting, seen = list(later.losses), set()
+    while waiting:
+        term = waiting.pop()
+        is_cut = operations.effect_of(term.name) in (Effect.DETACH, Effect.COPY, Effect.FRESH)
+        if (
+            term.time >= query.term.time
+            and term not in seen
+            and term not in networks
+            and not is_cut
+        ):
+            seen.add(term)
+            waiting += inputs_of(term)
+    return query.term in seen

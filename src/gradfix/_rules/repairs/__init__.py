@@ -1,1 +1,0 @@
-"""Works out edits for the rules. Here, and not in a rule, the graph meets the syntax."""

@@ -1,0 +1,1 @@
+"""What torch and other libraries do, and what gradfix guesses where it cannot see."""

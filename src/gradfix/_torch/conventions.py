@@ -1,0 +1,152 @@
+"""What people's names suggest. Consulted only for things whose making cannot be seen."""
+
+from __future__ import annotations
+
+import functools
+import re
+from collections.abc import Sequence
+
+from gradfix._interp.values import Const, Kind, Term, Value
+from gradfix._torch.spellings import words
+
+_NETWORKS = words(
+    "net network model module g d gen generator dis disc discriminator critic encoder decoder "
+    "actor policy classifier backbone rnn lstm gru cnn mlp unet vae autoencoder student"
+)
+_NOT_NETWORKS = words("loss criterion loader optimizer opt optim scheduler data path name dir step")
+_OPTIMIZERS = words("optimizer optimiser optimizers optim optims opt opts opti optimzer solver")
+_FILLERS = _OPTIMIZERS | words("net network model module self")
+_SETTINGS = words("opt opts args arg cfg config conf hparams hp hps options flags settings")
+_NUMBERS = words(
+    "lambda lambd lamb lam lmbda weight alpha beta gamma eps epsilon coef coeff factor rate lr tau "
+    "temperature size num n dim step steps epoch ratio margin w index idx i device scale clip "
+    "decay category shape batchsize"
+)
+_DATA = words(
+    "real label labels target targets batch data loader dataloader dataset trainloader image "
+    "images img imgs y valid ones zeros mask noise z reward rewards done dones true gt"
+)
+_DATA_SETS = words("x data dataset sequences series table df train training raw")
+_MADE = words("loss losses fake pred gen generated out feat features logits")
+_NOISE = words("z noise noises latent latents seed seeds code codes eps")
+_FIXED = words("fixed fix const constant static ref reference x data input inputs batch real")
+_REPORTING = re.compile(
+    r"print|format|log|writ|save|plot|show|display|scalar|summary|report|postfix|description|"
+    r"info|debug|warn|grid|visual|meter|accuracy|metric|^(str|repr|float|int|round|isinstance|type)$"
+)
+_CUTTING = re.compile(r"detach|repackage|numpy|to_np|to_data|no_grad|stop_grad", re.IGNORECASE)
+_FREEZING = re.compile(r"requires?_?grad|freeze|toggle_grad|set_grad|trainable", re.IGNORECASE)
+
+
+@functools.cache
+def tokens(name: str) -> tuple[str, ...]:
+    return tuple(t.lower() for t in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+", name))
+
+
+def name_of(value: Value | None) -> str:
+    """The last name by which an unknown thing was reached."""
+    if not isinstance(value, Term):
+        return ""
+    term = value.origin
+    if term.kind in (Kind.FREE, Kind.FOREIGN, Kind.ATTRIBUTE):
+        return name_of(term.receiver) if term.name == "module" and term.receiver else term.name
+    if term.kind is Kind.ITEM and isinstance(term.args[0], Const):
+        key = term.args[0].value
+        return key if isinstance(key, str) else f"{name_of(term.receiver)}_{key}"
+    writes = term.by.writes
+    target = writes[0].target if len(writes) == 1 and writes[0].value is term else None
+    return getattr(target, "attr", "") or getattr(target, "id", "")
+
+
+def _mentions(name: str, vocabulary: frozenset[str]) -> bool:
+    parts = tokens(name)
+    singular = (part[:-1] for part in parts if len(part) > 3 and part.endswith("s"))
+    return not vocabulary.isdisjoint((*parts, *singular))
+
+
+@functools.cache
+def is_network(name: str) -> bool:
+    ends_in_net = name.lower().endswith("net")
+    return (ends_in_net or _mentions(name, _NETWORKS)) and not _mentions(name, _NOT_NETWORKS)
+
+
+@functools.cache
+def is_optimizer(name: str) -> bool:
+    return _mentions(name, _OPTIMIZERS) and "sched" not in name.lower()
+
+
+def is_settings(name: str) -> bool:
+    return name.lower().strip("_") in _SETTINGS
+
+
+@functools.cache
+def is_number(name: str) -> bool:
+    return _mentions(name, _NUMBERS) and not _mentions(name, words("loss losses"))
+
+
+@functools.cache
+def is_data(name: str) -> bool:
+    is_made = _mentions(name, _MADE)
+    is_label = tokens(name)[-1:] in (("label",), ("labels",)) and "pseudo" not in name
+    return is_label or ((_mentions(name, _DATA) or name.lower().endswith("loader")) and not is_made)
+
+
+def takes_data_set(function: str, parameters: Sequence[str], name: str) -> bool:
+    """As `X` does in an estimator's `fit(self, X, y)`."""
+    is_first = list(parameters[:2]) == ["self", name]
+    return "fit" in tokens(function) and is_first and _DATA_SETS.issuperset(tokens(name))
+
+
+def is_noise(name: str) -> bool:
+    return _mentions(name, _NOISE)
+
+
+def is_fixed_input(name: str) -> bool:
+    return _mentions(name, _FIXED)
+
+
+@functools.cache
+def only_reports(name: str) -> bool:
+    return _REPORTING.search(name.lower()) is not None and "logit" not in name.lower()
+
+
+@functools.cache
+def may_cut(name: str) -> bool:
+    return _CUTTING.search(name) is not None
+
+
+def may_clear(name: str) -> bool:
+    return "grad" in name.lower() and _mentions(name, words("zero reset clear"))
+
+
+@functools.cache
+def may_freeze(name: str) -> bool:
+    return _FREEZING.search(name) is not None
+
+
+def _abbreviates(short: str, long: str) -> bool:
+    letters = iter(long)
+    return short[0] == long[0] and all(letter in letters for letter in short)
+
+
+def partners(optimizer: str, networks: Sequence[str]) -> list[int]:
+    """Which of these networks an optimizer of this name is for, as `optD_img` for `netD_image`."""
+    wanted = [token for token in tokens(optimizer) if token not in _FILLERS]
+    scores = []
+    for network in networks:
+        offered = [token for token in tokens(network) if token not in _FILLERS]
+        matches = sum(
+            2
+            if want in offered
+            else any(_abbreviates(want, o) or _abbreviates(o, want) for o in offered)
+            for want in wanted
+        )
+        is_plain_pair = not wanted and not offered
+        scores.append((matches + is_plain_pair, -len(offered)))
+    best = max(scores, default=(0, 0))
+    return [index for index, score in enumerate(scores) if score == best and best[0]]
+
+
+def may_set_up(method: str) -> bool:
+    later = ("test", "eval", "valid", "predict", "infer", "save", "load", "resume")
+    return not method.lstrip("_").startswith(later)

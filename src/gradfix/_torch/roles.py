@@ -1,0 +1,197 @@
+"""Tells from their use, anywhere in the log, which unknown things are networks and optimizers."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from gradfix._interp.values import (
+    Choice,
+    Instance,
+    Kind,
+    Term,
+    Value,
+    dotted_name,
+    options_of,
+    terms_in,
+)
+from gradfix._torch import conventions, modules, operations, spellings
+from gradfix._torch.events import (
+    Copy,
+    Reparametrized,
+    Whole,
+    Wrapped,
+)
+
+_PARTS = frozenset({Kind.ATTRIBUTE, Kind.ITEM, Kind.ELEMENT})
+_MADE_UNSEEN = (Kind.CALL, Kind.METHOD, Kind.SKIPPED, Kind.FOREIGN)
+_LISTINGS = spellings.MODULE_METHODS | {"items", "values"}
+_UNSEEN = (Kind.FREE, Kind.FOREIGN)
+
+
+def origins(value: Value | None) -> Sequence[Term]:
+    if type(value) is Term:
+        term = value.same_as or value
+        if term.name == "module" and term.kind is Kind.ATTRIBUTE:  # the field of a wrapper
+            return origins(term.receiver)
+        return (term,)
+    options = value.options if isinstance(value, Choice) else ()
+    return [term for _, option in options if isinstance(option, Term) for term in origins(option)]
+
+
+def first_origin(value: Value | None) -> Term | None:
+    found = origins(value)
+    return found[0] if found else None
+
+
+def parent_of(term: Term) -> Term | None:
+    """What this is a part of, as `model` for `model.encoder` or `model.layers[0]`."""
+    if term.kind in _PARTS or (term.kind is Kind.METHOD and term.name in _LISTINGS):
+        return first_origin(term.receiver)
+    return None
+
+
+def ancestors_of(term: Term) -> Iterator[Term]:
+    parent = parent_of(term)
+    while parent is not None:
+        yield parent
+        parent = parent_of(parent)
+
+
+def root_of(term: Term) -> Term:
+    return [term, *ancestors_of(term)][-1]
+
+
+def is_unseen(term: Term) -> bool:
+    """Whether it was made by code that the run did not go through."""
+    root = root_of(term)
+    return root.kind in _UNSEEN or (root.kind is Kind.UNKNOWN and root is not term)
+
+
+class Roles:
+    def __init__(self, log: Sequence[Term]) -> None:
+        self.modules: set[Term] = set()  # shown to be torch modules
+        self.networks: dict[Term, None] = {}  # these, and what is called and named like one
+        self.optimizers: dict[Term, None] = {}
+        self.called: set[Term] = set()
+        self._registered: set[Term] = set()  # held by a module whose parameters are asked for
+        self.used: dict[Term, set[str]] = {}
+        for term in log:
+            kind = term.kind
+            if kind is Kind.METHOD:
+                # An average of the weights, unlike an optimizer, is handed them at each step.
+                use = "update" if term.name == "step" and _is_given_parameters(term) else term.name
+                for receiver in origins(term.receiver):
+                    self.used.setdefault(receiver, set()).add(use)
+                if "step" in term.name and term.args:
+                    self._note_stepped_by_helper(term)
+            elif kind is Kind.CALL:
+                self._note_call(term)
+            elif kind is Kind.EVENT:
+                self._note_event(term)
+            elif kind is Kind.FOREIGN and term.args:
+                self._note_annotation(term)
+        for term, methods in self.used.items():
+            self._judge(term, methods)
+        for term in sorted(self.called, key=lambda term: term.time):
+            self._judge_called(term)
+
+    def _add_module(self, term: Term) -> None:
+        self.modules.add(term)
+        self.networks[term] = None
+
+    def _note_stepped_by_helper(self, term: Term) -> None:
+        for optimizer in origins(term.args[0]):
+            if "scaler" in conventions.name_of(term.receiver).lower():
+                self.optimizers[optimizer] = None
+
+    def _note_call(self, term: Term) -> None:
+        maker = dotted_name(term.receiver)
+        if not maker:
+            self.called.update(origins(term.receiver))
+        elif spellings.is_layer_class(maker):
+            self.modules.add(term)
+            if operations.has_weights(spellings.last(maker)):
+                self.networks[term] = None
+        elif spellings.is_optimizer_class(maker):
+            self.optimizers[term] = None
+        elif spellings.is_pretrained_factory(maker):
+            self._add_module(term)
+        if _is_given_parameters(term):
+            self.used.setdefault(term, set()).add("<given parameters>")
+
+    def _note_event(self, term: Term) -> None:
+        if isinstance(term.event, Whole):
+            self._registered.update(part.origin for part in terms_in(term.args[0]))
+        elif isinstance(term.event, Copy):
+            original = origins(term.args[0])[0]
+            if original in self.networks or "parameters" in self.used.get(original, ()):
+                self._add_module(term)
+            elif original in self.modules:
+                self.modules.add(term)
+        elif isinstance(term.event, (Wrapped, Reparametrized)):
+            for module in origins(term.receiver):
+                if not modules.layer_name(module):
+                    self._add_module(module)
+
+    def _note_annotation(self, term: Term) -> None:
+        declared = term.args[0]
+        bases = getattr(declared, "outside_bases", (dotted_name(declared),))
+        if any(map(spellings.is_module_base, bases)):
+            self._add_module(term)
+
+    def _judge(self, term: Term, methods: set[str]) -> None:
+        if isinstance(term.event, Whole):
+            return
+        if modules.layer_name(term):
+            self.modules.add(term)
+            if operations.has_weights(modules.layer_name(term)):
+                self.networks[term] = None
+            return
+        name = conventions.name_of(term)
+        is_stepped = "step" in methods and "forward" not in methods and term not in self.called
+        has_parameters = "<given parameters>" in methods or "zero_grad" in methods
+        is_optimizer_subclass = term.kind is Kind.UNKNOWN and spellings.is_optimizer_class(
+            term.name
+        )
+        if (
+            is_optimizer_subclass
+            or (is_stepped and (has_parameters or conventions.is_optimizer(name)))
+            or ("zero_grad" in methods and conventions.is_optimizer(name))
+        ):
+            self.optimizers[term] = None
+        elif term in self.optimizers:
+            return
+        elif not methods.isdisjoint(spellings.MODULE_METHODS) or (
+            not methods.isdisjoint(("zero_grad", "eval", "state_dict", "load_state_dict"))
+            and ("forward" in methods or term in self.called)
+        ):
+            self._add_module(term)
+        elif "zero_grad" in methods or ("forward" in methods and conventions.is_network(name)):
+            self.networks[term] = None
+        elif "forward" in methods:
+            self.called.add(term)
+
+    def _judge_called(self, term: Term) -> None:
+        if term in self.networks or term in self.modules:
+            return
+        if modules.layer_name(term):
+            self._judge(term, set())
+            return
+        is_part = any(ancestor in self.networks for ancestor in ancestors_of(term))
+        is_child = term in self._registered and term.kind in _MADE_UNSEEN
+        is_child &= not dotted_name(term.receiver).startswith(("torch", "builtins", "functools"))
+        if is_part or is_child or conventions.is_network(conventions.name_of(term)):
+            self.networks[term] = None
+
+
+def _is_given_parameters(call: Term) -> bool:
+    for item in terms_in(call.argument(0, "params")):
+        source = item.receiver
+        if item.name == "*" and isinstance(source, Term) and source.name == "parameters":
+            return True
+    return False
+
+
+def shadows(value: Value | None) -> Iterator[Term]:
+    for _, option in options_of(value) if value else ():
+        yield from (option.shadow,) if isinstance(option, Instance) else origins(option)
