@@ -4,10 +4,20 @@ The names in `__all__` are the public API. Every module below this one is privat
 """
 
 from gradfix._api import check_paths, check_source, fix_paths, fix_source
-from gradfix._results import FileChange, Finding, Fix, GradfixError, Place, Result, Skipped
+from gradfix._results import (
+    Coverage,
+    FileChange,
+    Finding,
+    Fix,
+    GradfixError,
+    Place,
+    Result,
+    Skipped,
+)
 from gradfix._version import __version__
 
 __all__ = [
+    "Coverage",
     "FileChange",
     "Finding",
     "Fix",

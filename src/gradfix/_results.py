@@ -85,6 +85,7 @@ class Finding:
     fix: Fix | None = None
     included: bool = False  # whether the fix is part of `Result.changes`
     flow: Diagram | None = None
+    assumptions: tuple[str, ...] = ()  # the guesses that it, or its fix, rests on
 
     @property
     def path(self) -> str:
@@ -106,6 +107,7 @@ class Skipped:
     path: str
     reason: str
     failure: bool = False  # an internal error, or a file that was asked for by name
+    has_backward: bool = False  # the file could not be read, and mentions a backward pass
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -117,6 +119,18 @@ class Note:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Coverage:
+    """How far one backward pass was followed."""
+
+    path: str
+    line: int
+    cell: int | None = None
+    status: Literal["followed", "partial", "unreached"]
+    reason: str | None = None  # why it was not followed in full, and where the cause stands
+    trains: tuple[str, ...] = ()  # the networks and tensors that its gradients update
+
+
+@dataclass(frozen=True, kw_only=True)
 class Result:
     """Everything that one run found. Nothing has been written."""
 
@@ -125,3 +139,4 @@ class Result:
     changes: tuple[FileChange, ...] = ()  # all included fixes together, one entry a file
     notes: tuple[Note, ...] = ()
     files_checked: int = 0
+    coverage: tuple[Coverage, ...] = ()  # of each backward pass in the checked files

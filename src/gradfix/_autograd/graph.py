@@ -9,15 +9,18 @@ from typing import NamedTuple
 
 from gradfix._interp.guards import FALSE, TRUE
 from gradfix._interp.values import Term
+from gradfix._torch.events import Context
+from gradfix._torch.probed import Form
 
 
 @dataclass(slots=True, eq=False, repr=False)
 class Write:
-    """An in-place change that autograd notices."""
+    """An in-place change."""
 
     term: Term
     guard: int
     step: GradientUse | None = None
+    is_silent: bool = False  # a fused step changes the numbers, and autograd does not notice
 
 
 @dataclass(slots=True, eq=False, repr=False)
@@ -26,6 +29,7 @@ class Weight:
 
     term: Term
     is_network: bool
+    part: str = ""  # the name of one parameter of a layer, where the program tells them apart
     enabled: int = TRUE
     has_gradient: int = FALSE
     pending: list[tuple[int, Backward]] = field(default_factory=list)  # what `.grad` holds
@@ -41,8 +45,10 @@ Weights = Sequence[tuple[int, Weight]]
 class Optimizer:
     term: Term
     weights: dict[Weight, int] = field(default_factory=dict)
-    hides_writes: bool = False  # a fused step
-    is_guessed: bool = False  # paired with its networks by name
+    is_fused: int = FALSE
+    is_torch: bool = False  # its class is torch's own, or extends one
+    syncs: int = TRUE  # Accelerate lets it step and clear only under this guard
+    deferred: list[tuple[Backward, int]] = field(default_factory=list)  # by steps that it skipped
 
 
 class Edge(NamedTuple):
@@ -60,6 +66,8 @@ class Node:
     saves: int = FALSE
     saved: Sequence[tuple[int, list[Write]]] = ()  # the write history of each saved tensor
     freed: list[tuple[int, Backward]] = field(default_factory=list)
+    hides: int = FALSE  # it saved copies or nothing, so that autograd notices no write
+    context: Context | None = None  # the compiled or checkpointed call that it is a part of
     is_foreign: bool = False  # stands for a graph that came from out of sight
     layers: Weights = ()  # the networks that it runs, frozen or not
     is_opaque: bool = False  # a whole network that is not seen
@@ -78,10 +86,13 @@ class Tensor:
     writes: list[Write] = field(default_factory=list)  # shared with its views
     is_tensor: bool = False  # for certain
     is_sequence: bool = False
-    is_distribution: bool = False
-    is_inert: bool = False
+    form: Form | None = None  # of the operation that made it, if that gives several results
+    distribution: str = ""  # the name of its class
+    is_inert: bool = False  # it has no graph, and neither have its parts
+    is_reader: bool = False  # its methods only read numbers, as a logger's do
+    is_integer: bool = False
     is_number: bool = False
-    base: Tensor | None = None  # which this is a view of
+    base: Tensor | None = None  # which this is, or may be, a view of
     alias_of: Weights = ()  # as `p.detach()` is
     hides_writes: bool = False  # as `p.data` does
     gradient_of: Weights = ()
@@ -106,6 +117,7 @@ class Backward:
     meant_for: dict[GradientUse, int] = field(default_factory=dict)
     arrivals: list[Arrival] = field(default_factory=list)
     cleared: set[Weight] = field(default_factory=set)
+    suspect: Term | None = None  # what may have spoiled its graph, for all that is known
 
 
 @dataclass(slots=True, eq=False, repr=False)
@@ -117,6 +129,7 @@ class GradientUse:
     weights: dict[Weight, int]
     optimizer: Optimizer | None = None
     updates: bool = True  # False for a mere reader
+    is_unseen: bool = False  # code that may or may not use them, and may clear them
 
 
 @dataclass(slots=True, eq=False, repr=False)
@@ -149,6 +162,7 @@ class Fault:
     cause: Backward | Write
     nodes: list[Node]
     guard: int
+    is_silent: bool = False  # nothing raises, but the step has come between forward and backward
 
     @property
     def is_overwrite(self) -> bool:
@@ -164,3 +178,13 @@ class Fault:
 class Escape:
     term: Term
     sources: Sequence[tuple[int, Node]]
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Replica:
+    """The weights under one `DistributedDataParallel`."""
+
+    term: Term
+    weights: set[Weight]
+    finds_unused: bool
+    is_certain: bool

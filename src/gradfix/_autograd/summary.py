@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -13,7 +13,10 @@ from gradfix._autograd.trace import Trace
 from gradfix._interp.guards import TRUE
 from gradfix._interp.records import Execution
 from gradfix._interp.values import Kind, Term
-from gradfix._torch import conventions, roles
+from gradfix._torch import roles
+from gradfix._torch.events import Compiled
+from gradfix._torch.guesses import by_name
+from gradfix._torch.guesses.record import Belief
 
 Site = tuple[tuple[str, int], ...]  # a statement and its callers, by their first lines as read
 Occurrence = tuple[Site, int]
@@ -39,6 +42,7 @@ class Summary:
     assurances: dict[Occurrence, list[tuple[bool, bool, bool]]] = field(default_factory=dict)
     exposed: set[Hashable] = field(default_factory=set)  # weights that unseen code could train
     unbound: set[str] = field(default_factory=set)
+    refusals: set[tuple[Site, str]] = field(default_factory=set)  # what a wrapper cannot do
     gap: str | None = None
 
 
@@ -64,7 +68,7 @@ class Sites:
 
 
 def summarise(trace: Trace, sites: Sites) -> Summary:
-    summary = Summary(gap=trace.gap)
+    summary = Summary(gap=trace.gap and trace.gap.reason)
     summary.faults = {sites.of_fault(fault, node) for fault in trace.faults for node in fault.nodes}
     summary.unbound = {term.name for term in trace.log if term.kind is Kind.FREE}
     names = _weight_names(trace, sites)
@@ -75,6 +79,7 @@ def summarise(trace: Trace, sites: Sites) -> Summary:
         occurrence = (site, counts[site])
         summary.meant.update((site, sites.of(step.term)) for step in backward.meant_for)
         summary.queries.update([site] if backward.is_query else ())
+        summary.refusals.update((site, why) for why in _refusals(trace, backward))
         summary.losses[occurrence] = backward.recipe
         summary.assurances[occurrence] = backward.assurances
         for use, target, delivery in _deliveries(trace, backward, sites):
@@ -106,8 +111,9 @@ def _deliveries(
             backward.paths.get(arrival.weight, 0), is_plausible, is_plausible, is_meant
         )
         found.append((sites.of(arrival.use.term), arrival.weight, delivery))
+    left = _left_to_callers(trace, backward)
     for weight, guard in backward.weights.items():
-        if weight.is_watched or (backward.is_query and weight.is_network):
+        if weight.is_watched or (backward.is_query and weight.is_network) or weight in left:
             is_plausible = trace.is_plausible(guard)
             delivery = Delivery(backward.paths.get(weight, 0), 1, is_plausible, is_plausible)
             found.append(((), weight, delivery))
@@ -126,7 +132,8 @@ def _weight_names(trace: Trace, sites: Sites) -> dict[Weight, Hashable]:
         term = weight.term
         name: Hashable = sites.of(term)
         if roles.parent_of(term) is not None or roles.is_unseen(term):
-            name = tuple(map(conventions.name_of, (term, *roles.ancestors_of(term))))
+            name = tuple(map(by_name.name_of, (term, *roles.ancestors_of(term))))
+        name = (name, weight.part)
         counts[name] += bool(weight.owners)
         names[weight] = (name, counts[name] if weight.owners else 0)
     return names
@@ -148,3 +155,34 @@ def _exposed(trace: Trace) -> set[Weight]:
             seen.add(node)
             starts += (edge.node for edge in node.parents)
     return {weight for node in seen for _, weight in node.weights}
+
+
+def _left_to_callers(trace: Trace, backward: Backward) -> set[Weight]:
+    """Weights that still hold its gradients when a function ends, outside any loop of its own."""
+    trips = backward.term.trip.stack() if backward.term.trip else ()
+    if not trace.is_open or not all(trace.is_repeated_by_assumption(trip.loop) for trip in trips):
+        return set()
+    trained = trace.trained_by(backward)
+    left = {
+        w for w in backward.weights if w not in trained and any(b is backward for _, b in w.pending)
+    }
+    return set() if not left or trace.suppose(Belief.NO_LEFTOVERS, backward.term) else left
+
+
+def _refusals(trace: Trace, backward: Backward) -> Iterator[str]:
+    for replica in trace.replicas_reached(backward):
+        is_whole = all(trace.is_plausible(backward.weights.get(w, 0)) for w in replica.weights)
+        if not is_whole and not replica.finds_unused and trace.is_distributed(replica):
+            yield "DDP needs each backward pass to reach all the parameters that it wraps"
+    for query in trace.once(_compiled_queries):
+        if any(node.term is query for node in backward.reach):
+            yield "compiled code refuses a double backward"
+
+
+def _compiled_queries(trace: Trace) -> list[Term]:
+    found = []
+    for query in (backward for backward in trace.backwards if backward.creates_graph):
+        contexts = (node.context for node in query.reach)
+        if any(isinstance(c, Compiled) and c.refuses_double_backward for c in contexts):
+            found.append(query.term)
+    return found

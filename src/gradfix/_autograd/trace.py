@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import ast
+from bisect import bisect_right
 from collections.abc import Callable, Hashable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from typing import Any, TypeVar, cast
 
@@ -14,30 +15,35 @@ from gradfix._autograd.graph import (
     Fault,
     GradientUse,
     Node,
+    Replica,
     Tensor,
     Weight,
     Weights,
     Write,
 )
+from gradfix._autograd.replay.handlers import replay
 from gradfix._autograd.replay.reruns import needs_full_walk
 from gradfix._autograd.replay.state import State
 from gradfix._autograd.replay.training import retain_position
 from gradfix._autograd.walks import leading_to, upstream
 from gradfix._interp import entries
 from gradfix._interp.functions import receiver_of
-from gradfix._interp.guards import TRUE
-from gradfix._interp.records import Frame
-from gradfix._interp.values import Instance, Kind, Term, Value, terms_in
+from gradfix._interp.guards import FALSE, TRUE
+from gradfix._interp.records import Frame, Gap, Loop
+from gradfix._interp.values import NONE, Instance, Kind, Seq, Term, Value, terms_in
 from gradfix._source.span import Span
-from gradfix._torch import conventions, operations, roles
-from gradfix._torch.modules import is_module, operation_name
+from gradfix._torch import operations, roles
+from gradfix._torch.guesses import by_name
+from gradfix._torch.guesses.record import Belief, Guesses
+from gradfix._torch.modules import is_module
+from gradfix._torch.terms import operation_name
 
 _Answer = TypeVar("_Answer")
 
 
 @dataclass(eq=False)
 class Failure:
-    """One backward that will raise, with all that is wrong with it."""
+    """One backward that will raise or go wrong in silence, with all that is wrong with it."""
 
     backward: Backward
     faults: list[Fault]
@@ -49,7 +55,13 @@ class Failure:
     @property
     def first(self) -> Fault:
         """The fault that PyTorch meets first. Where a node is both, freed wins over stale."""
-        return max(self.faults, key=lambda f: (f.nodes[0].order, f.damage is Damage.FREED))
+        return max(
+            self.faults, key=lambda f: (not f.is_silent, f.nodes[0].order, f.damage is Damage.FREED)
+        )
+
+    @property
+    def is_silent(self) -> bool:
+        return all(fault.is_silent for fault in self.faults)
 
     @property
     def steps(self) -> list[Write]:
@@ -77,7 +89,7 @@ def site_of(term: Term) -> tuple[ast.AST, ...]:
 
 
 class Trace:
-    def __init__(self, state: State, *, is_open: bool, gap: str | None) -> None:
+    def __init__(self, state: State, *, is_open: bool, gap: Gap | None) -> None:
         self._state = state
         self.hooks = state.hooks
         self.is_open = is_open  # it starts at a function whose callers are unseen
@@ -87,7 +99,6 @@ class Trace:
         self.backwards = state.gradients.backwards
         self.gradient_uses = state.gradients.uses
         self.clears = state.gradients.clears
-        self.faults = state.gradients.faults
         self.nodes = state.tensors.nodes
         self.exits = state.tensors.escapes
         self.cuts = state.cuts
@@ -96,7 +107,10 @@ class Trace:
         self.reparametrized = state.reparametrized
         self.backward_hooked = state.backward_hooked
         self.unseen_sharing = state.unseen_sharing
-        self.fuses_outputs = state.fuses_outputs
+        self.guesses, self.suppose = state.guesses, state.suppose
+        self.replicas = state.replicas
+        self.handed_over = state.handed_over
+        self.is_wrapped = state.wrappers.has_any
         self.packs_sequences = state.packs_sequences
         self.entry_file = state.machine.frame.file
         self.log = state.machine.log
@@ -124,7 +138,7 @@ class Trace:
     def weights(self) -> list[Weight]:
         ownership = self._state.ownership
         return [
-            *ownership.weights.values(),
+            *ownership.every,
             *ownership.supposed.values(),
             *self._state.tensors.leaves,
         ]
@@ -138,6 +152,38 @@ class Trace:
 
     def is_optimizer(self, value: Value | None) -> bool:
         return bool(self._state.optimizers(value, TRUE))
+
+    def weights_given_to(self, call: Term) -> set[Weight]:
+        """Those that it is given, as such or in a network or an optimizer, or was made with."""
+        state, given = self._state, Seq.of(call.receiver or NONE, *call.args, *call.kwargs.values())
+        held = [*state.tensors.network_weights(given), *state.holdings.get(call, ())]
+        held += state.tensors.weights_in(state.tensors.inputs([given]))
+        for owner in roles.origins(call.receiver):
+            held += state.holdings.get(roles.root_of(owner), ())
+        return {weight for _, weight in held}
+
+    def is_repeated_by_assumption(self, loop: Loop) -> bool:
+        return loop is self._machine.assumed_loop
+
+    def replicas_reached(self, backward: Backward) -> Iterator[Replica]:
+        """The networks under DDP to which it sends gradients."""
+        for replica in () if backward.is_query else self.replicas:
+            if any(self.is_plausible(backward.weights.get(w, FALSE)) for w in replica.weights):
+                yield replica
+
+    def casting_at(self, time: int) -> int:
+        """The guard under which autocast is on then."""
+        changes = self._state.castings
+        return changes[bisect_right(changes, time, key=lambda change: change[0]) - 1][1]
+
+    def is_distributed(self, replica: Replica) -> bool:
+        """Ask only where the answer decides something, since it may be a guess."""
+        return replica.is_certain or not self.suppose(Belief.ONE_PROCESS, replica.term)
+
+    def without_guesses(self) -> Trace:
+        """The same run, in which whatever is not seen may do anything."""
+        state = replay(self._machine, self.roles, {}, Guesses(are_allowed=False))
+        return Trace(state, is_open=self.is_open, gap=self.gap)
 
     def was_assigned(self, owner: Term, attribute: str) -> bool:
         return attribute in self._machine.term_cells.get(owner.origin, ())
@@ -174,13 +220,33 @@ class Trace:
         return entries.is_assumed(self._machine, earlier, later)
 
     @cached_property
+    def faults(self) -> list[Fault]:
+        """One that raises nothing matters only where it reaches gradients that are wanted."""
+        found = []
+        for fault in self._state.gradients.faults:
+            if fault.is_silent:
+                useful = self.useful_to(fault.backward) if fault.backward.meant_for else set()
+                fault = replace(fault, nodes=[node for node in fault.nodes if node in useful])
+            found += [fault] if fault.nodes else []
+        return found
+
+    def is_doubtful(self, fault: Fault) -> bool:
+        """Whether it rests on an order of calls, or a pair of tests, that may never come about."""
+        is_assumed = self.is_assumed(fault.cause.term, fault.backward.term)
+        return is_assumed or self.guards.joins_related_tests(fault.guard)
+
+    def always_raises(self, guard: int) -> bool:
+        """Whether the program raises under all the settings in which this guard can hold."""
+        guards = self.guards
+        raises = reduce(guards.either, (f.guard for f in self.faults if not f.is_silent), FALSE)
+        return guards.implies(guards.settings(guard), guards.settings(raises))
+
+    @cached_property
     def failures(self) -> list[Failure]:
         """The first failure of each backward call in the source, for each kind of cause."""
         by_backward: dict[Backward, Failure] = {}
         for fault in self.faults:
-            is_doubtful = self.is_assumed(fault.cause.term, fault.backward.term)
-            is_doubtful |= self.guards.joins_related_tests(fault.guard)
-            if not self._machine.blind_spot and not is_doubtful:
+            if not self._machine.blind_spot and not self.is_doubtful(fault):
                 failure = by_backward.setdefault(fault.backward, Failure(fault.backward, []))
                 failure.faults.append(fault)
         found: list[Failure] = []
@@ -347,7 +413,7 @@ class Trace:
         if name == "self" and isinstance(network, Instance):
             name = network.cls.name
         if term.kind is Kind.FREE and node.weights:
-            name = conventions.name_of(node.weights[0][1].term)
+            name = by_name.name_of(node.weights[0][1].term)
         return Span.of(file.path, expression), name if len(name) < 50 else name[:47] + "..."
 
     def outermost(self, term: Term, seen_from: Term) -> Span:
@@ -355,6 +421,9 @@ class Trace:
 
     def is_unseen(self, weight: Weight) -> bool:
         return roles.is_unseen(weight.term)
+
+    def name_of(self, weight: Weight) -> str:
+        return by_name.name_of(weight.term)
 
 
 _COMPUTED = (Kind.OPERATOR, Kind.UPDATE, Kind.METHOD, Kind.CALL)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from gradfix._autograd.replay.handlers import replay
-from gradfix._autograd.replay.state import Assumption
+from gradfix._autograd.replay.state import UnboundOutput
 from gradfix._autograd.trace import Trace
 from gradfix._interp import budgets
 from gradfix._interp.budgets import BudgetError, EntangledError, FruitlessError
@@ -13,10 +13,10 @@ from gradfix._interp.entries import Entry, run_entry
 from gradfix._interp.interpreter import Interpreter
 from gradfix._interp.values import Instance, Kind, Term, terms_in
 from gradfix._source.project import Project, SourceFile
+from gradfix._torch.guesses import by_name
+from gradfix._torch.guesses.record import Guesses
 from gradfix._torch.library import Torch
 from gradfix._torch.roles import Roles, is_unseen
-
-_GENERATED = ("fake", "gen", "synth")
 
 
 class Strategy(NamedTuple):
@@ -54,7 +54,7 @@ def trace_entry(
 
 def _traced(machine: Interpreter, entry: Entry, *, may_start_over: bool) -> Trace:
     masked = machine.frame.file.document.masked
-    gap = masked[0] if masked else None
+    gap = machine.gap_here(masked[0]) if masked else None
     try:
         run_entry(machine, entry)
     except BudgetError as error:
@@ -62,21 +62,25 @@ def _traced(machine: Interpreter, entry: Entry, *, may_start_over: bool) -> Trac
             raise FruitlessError(str(error)) from error
         if may_start_over and isinstance(error, EntangledError):
             raise
-        gap = str(error)
+        gap = machine.gap_here(str(error))
     except RecursionError:
-        gap = "it is nested too deeply"
+        gap = machine.gap_here("it is nested too deeply")
     gap = gap or machine.blind_spot or machine.gap
     machine.guards.renew_budget()
     known, is_open = Roles(machine.log), bool(entry.function)
-    trace = Trace(replay(machine, known, {}), is_open=is_open, gap=gap)
-    if assumptions := _unbound_outputs(trace):
-        trace = Trace(replay(machine, known, assumptions), is_open=is_open, gap=gap)
+    trace = Trace(replay(machine, known, {}, Guesses(are_allowed=True)), is_open=is_open, gap=gap)
+    if unbound_outputs := _unbound_outputs(trace):
+        trace = Trace(
+            replay(machine, known, unbound_outputs, Guesses(are_allowed=True)),
+            is_open=is_open,
+            gap=gap,
+        )
     return trace
 
 
-def _unbound_outputs(trace: Trace) -> dict[Term, Assumption]:
+def _unbound_outputs(trace: Trace) -> dict[Term, UnboundOutput]:
     """Where an excerpt's loss misses the network stepped for it, an unbound input is its output."""
-    assumptions: dict[Term, Assumption] = {}
+    unbound_outputs: dict[Term, UnboundOutput] = {}
     for backward in trace.first_of_each(trace.backwards):
         missed = [weight for weight in trace.intended_for(backward) if trace.is_unseen(weight)]
         if len(missed) != 1 or trace.trained_by(backward) or not is_unseen(missed[0].term):
@@ -93,12 +97,12 @@ def _unbound_outputs(trace: Trace) -> dict[Term, Assumption]:
             term
             for term in trace.log
             if term.kind is Kind.FREE and term.trip is backward.term.trip
-            if term.time < backward.term.time and term.name.lower().startswith(_GENERATED)
+            if term.time < backward.term.time and by_name.is_generated(term.name)
             if term.origin not in trace.roles.networks
         ]
         if len({term.origin for term in unbound}) > 1:
-            unbound = [term for term in unbound if term.name.lower().startswith(_GENERATED)]
+            unbound = [term for term in unbound if by_name.is_generated(term.name)]
         if len({term.origin for term in unbound}) == 1:
             first = min(unbound, key=lambda term: term.time)
-            assumptions.setdefault(first.origin, Assumption(missed[0].term, first.node))
-    return assumptions
+            unbound_outputs.setdefault(first.origin, UnboundOutput(missed[0].term, first.node))
+    return unbound_outputs

@@ -136,6 +136,8 @@ def _outcome(
         repository=repository,
         action=action,
         url=pull.url if pull else None,
+        followed=sum(entry.status == "followed" for entry in proposal.result.coverage),
+        backward_passes=len(proposal.result.coverage),
         fixes=len(proposal.fixes),
         left=len(proposal.result.findings) - len(proposal.fixes),
         detail=detail,

@@ -23,6 +23,8 @@ class Outcome:
     url: str | None = None
     fixes: int | None = None  # None where the code was not analysed
     left: int | None = None
+    followed: int | None = None  # of the backward passes
+    backward_passes: int | None = None
     detail: str | None = None
     title: str | None = None  # of the pull request, in a dry run
     body: str | None = None

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 
 from gradfix._bot.outcome import Action, Outcome
+from gradfix._report import coverage
 from gradfix._report.markdown import without_runner_commands
 from gradfix._report.style import Style, counted
 
@@ -48,7 +49,10 @@ def render_table(outcomes: Sequence[Outcome], style: Style, *, dry_run: bool) ->
         yield without_runner_commands("  ".join(cells).rstrip())
     tally = Counter(_verb(outcome.action, dry_run) for outcome in outcomes)
     parts = ", ".join(f"{number} {verb}" for verb, number in tally.items())
-    yield style(f"{counted(len(outcomes), 'target')}{': ' if parts else ''}{parts}.", "strong")
+    closing = f"{counted(len(outcomes), 'target')}{': ' if parts else ''}{parts}."
+    if passes := sum(outcome.backward_passes or 0 for outcome in outcomes):
+        closing += f" {coverage.share(sum(outcome.followed or 0 for outcome in outcomes), passes)}."
+    yield style(closing, "strong")
 
 
 def render_json(outcomes: Sequence[Outcome], *, dry_run: bool) -> str:

@@ -66,7 +66,7 @@ def _verify(result: Result, gate: Gate) -> Status:
     """The status that `gradfix verify` would give. Standard output is kept for the patch."""
     from gradfix._runtime import report, verification
 
-    if Status.of(result, found=False) is Status.FAILED:
+    if any(skipped.failure for skipped in result.skipped):
         return Status.FAILED
     console = Console.err()
     verdict = verification.verify(

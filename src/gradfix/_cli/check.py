@@ -9,6 +9,7 @@ from gradfix._cli.console import Console
 from gradfix._cli.output import Output
 from gradfix._cli.request import Request
 from gradfix._cli.status import Status
+from gradfix._report import coverage
 from gradfix._report.style import Style, counted
 from gradfix._report.summary import render_check, render_concise
 from gradfix._results import GradfixError, Result
@@ -28,13 +29,20 @@ def check(
     output_format: Format = Format.TEXT,
     output: str | None = None,
     changed_since: str | None = None,
+    *,
+    strict: bool = False,
 ) -> Status:
     destination = Output(output)
     result = request.analyse() if changed_since is None else _recent(request, changed_since)
     # Workflow commands name the skipped files themselves, in a way that the runner cannot misread.
     request.remark(replace(result, skipped=()) if output_format is Format.GITHUB else result)
     destination.print(_rendered(result, output_format, request, destination.style))
-    return Status.of(result, found=bool(result.findings))
+    if output_format not in (Format.TEXT, Format.CONCISE) and coverage.unfollowed(result):
+        console = Console.err()
+        console.print([console.style(coverage.tally(result))])
+    return Status.of(
+        result, found=bool(result.findings or (strict and coverage.unfollowed(result)))
+    )
 
 
 def _recent(request: Request, ref: str) -> Result:
@@ -61,6 +69,7 @@ def _recent(request: Request, ref: str) -> Result:
         result,
         findings=findings,
         skipped=tuple(entry for entry in result.skipped if entry.failure or is_changed(entry.path)),
+        coverage=tuple(entry for entry in result.coverage if is_changed(entry.path)),
         notes=tuple(note for note in result.notes if is_changed(note.place.path)),
     )
 

@@ -32,12 +32,15 @@ def check(
         str | None,
         typer.Option(metavar="REF", help="Report only on files changed since this git revision."),
     ] = None,
+    strict: Annotated[
+        bool, typer.Option("--strict", help="Exit with 1 if a backward pass was not followed.")
+    ] = False,
 ) -> Status:
     """Report the mistakes; change no code."""
     request = Request(
         paths, select, ignore, unsafe_fixes, stdin_filename, workers, verbose, force_exclude
     )
-    return checking.check(request, output_format, output, changed_since)
+    return checking.check(request, output_format, output, changed_since, strict=strict)
 
 
 def diff(

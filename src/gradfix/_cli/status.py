@@ -17,7 +17,7 @@ class Status(IntEnum):
 
     @classmethod
     def of(cls, result: Result, *, found: bool) -> "Status":
-        if any(skipped.failure for skipped in result.skipped):
+        if any(skipped.failure or skipped.has_backward for skipped in result.skipped):
             return cls.FAILED
         return cls.FOUND if found else cls.CLEAN
 

@@ -12,6 +12,7 @@ from gradfix._cli import parameters
 from gradfix._cli.console import Console
 from gradfix._cli.request import Request
 from gradfix._cli.status import Status
+from gradfix._report import coverage
 from gradfix._results import GradfixError
 from gradfix._runtime import STEPS, TIMEOUT
 
@@ -81,7 +82,7 @@ def verify(
     if not 0 < timeout < math.inf:
         raise GradfixError("--timeout must be a number of seconds above 0")
     result = Request(paths, select, ignore, unsafe_fixes, None, workers, verbose).run()
-    if Status.of(result, found=False) is Status.FAILED:
+    if any(skipped.failure for skipped in result.skipped):
         return Status.FAILED
     errors, console = Console.err(), Console.out()
     verdict = verification.verify(
@@ -99,4 +100,5 @@ def verify(
             console.print(report.render_markdown(verdict))
         case Format.JSON:
             console.print([report.render_json(verdict)])
+    errors.print([errors.style(coverage.tally(result))])
     return Status(verdict.exit_status)

@@ -26,14 +26,18 @@ from gradfix._interp.values import (
     Seq,
     Term,
     Value,
+    dotted_name,
 )
 from gradfix._source.span import Span
-from gradfix._torch import conventions, modules, roles
+from gradfix._torch import modules, roles, spellings
 from gradfix._torch.events import (
     Copy,
     DirectCall,
     Reparametrized,
 )
+from gradfix._torch.guesses import by_name
+from gradfix._torch.guesses.record import Belief
+from gradfix._torch.terms import layer_name
 
 _CALL_OPERATORS = ("__call__", "_call_impl", "_wrapped_call_impl")
 _UNKNOWN = "nothing shows that it is a torch module"
@@ -46,6 +50,7 @@ class Hooked(Enum):
 
 
 class ForwardCall(NamedTuple):
+    term: Term
     call: Span
     at: Span  # the `.forward`
     name: str
@@ -73,9 +78,10 @@ def direct_calls(trace: Trace) -> Iterator[ForwardCall]:
                 seen.add(key)
                 obstacle, is_proven = _judge(trace, mark, receiver)
                 aliases = [receiver, *stand_ins]
-                hooked, hook_at = _hooks(trace, receiver, aliases)
+                hooked, hook_at = _hooks(trace, mark, receiver, aliases)
                 name = file.text_of(call.func.value)
                 yield ForwardCall(
+                    mark,
                     Span.of(file.path, call),
                     at,
                     name,
@@ -84,7 +90,8 @@ def direct_calls(trace: Trace) -> Iterator[ForwardCall]:
                     hooked,
                     hook_at,
                     _is_given_unseen(receiver, obstacle),
-                    _is_seen_through(receiver) and not any(map(trace.hooks.of, aliases)),
+                    _is_seen_through(receiver)
+                    and not any(trace.hooks.of(a) or trace.is_wrapped(a) for a in aliases),
                 )
 
 
@@ -118,7 +125,7 @@ def _unfolded(receiver: Value) -> Iterator[Value]:
 
 
 def _is_seen_through(receiver: Value) -> bool:
-    is_layer = isinstance(receiver, Term) and bool(modules.layer_name(receiver))
+    is_layer = isinstance(receiver, Term) and bool(layer_name(receiver))
     return is_layer or isinstance(receiver, Instance)
 
 
@@ -141,13 +148,24 @@ def _judge(trace: Trace, mark: Term, receiver: Value) -> tuple[str | None, bool]
     if _is_running(mark, receiver) or _is_in_hook(mark):
         return "the call is made from within a forward pass or hook that it might start again", True
     if isinstance(receiver, Instance):
-        return _judge_instance(mark, receiver), True
+        is_torch = all(
+            b.partition(".")[0] in spellings.FRAMEWORKS for b in receiver.cls.outside_bases
+        )
+        obstacle = _judge_instance(mark, receiver)
+        is_plain = obstacle or is_torch or trace.suppose(Belief.PLAIN_CALL, mark)
+        return obstacle if is_plain else _UNKNOWN, True
     if not isinstance(receiver, Term) or receiver.kind is Kind.IMPORT:
         return "this is a class or a parent's method, not a module", True
     if trace.was_assigned(receiver, "forward"):
         return "its `forward` has been replaced", True
     term, known = roles.origins(receiver)[0], trace.roles
-    if term in known.modules or modules.layer_name(term):
+    if (
+        not roles.is_modelled(term)
+        and not _is_torch_layer(term)
+        and not trace.suppose(Belief.PLAIN_CALL, mark)
+    ):
+        return _UNKNOWN, True
+    if term in known.modules or layer_name(term):
         return None, True
     if any(ancestor in known.modules for ancestor in roles.ancestors_of(term)) and _is_layer_part(
         term
@@ -163,7 +181,7 @@ def _judge(trace: Trace, mark: Term, receiver: Value) -> tuple[str | None, bool]
             for _, w in trace.weights_within(term)
             for o in w.owners
         )
-        return None, is_paired or (term.kind is Kind.FREE and conventions.is_network(term.name))
+        return None, is_paired or (term.kind is Kind.FREE and by_name.is_network(term.name))
     return _UNKNOWN, True
 
 
@@ -171,6 +189,16 @@ def _is_layer_part(term: Term) -> bool:
     """Whether this is an item of a module, or a field of one that torch itself made."""
     root = list(roles.ancestors_of(term))[-1]
     return term.kind in (Kind.ITEM, Kind.ELEMENT) or root.kind is Kind.CALL
+
+
+def _is_torch_layer(term: Term) -> bool:
+    """One whose class is looked up in `torch.nn`, by a name that is not known."""
+    maker = term.receiver if term.kind is Kind.CALL else None
+    return (
+        isinstance(maker, Term)
+        and maker.kind is Kind.ITEM
+        and dotted_name(maker.receiver) == "torch.nn"
+    )
 
 
 def _runs_at(node: Node, mark: Term | None) -> bool:
@@ -231,16 +259,26 @@ def _is_in_hook(mark: Term) -> bool:
     return False
 
 
-def _hooks(trace: Trace, receiver: Value, aliases: list[Value]) -> tuple[Hooked, Span | None]:
+def _hooks(
+    trace: Trace, direct: Term, receiver: Value, aliases: list[Value]
+) -> tuple[Hooked, Span | None]:
     for module in (shadow for alias in aliases for shadow in roles.shadows(alias)):
         if (mark := trace.reparametrized.get(module)) is not None:
-            is_spectral = mark.event == Reparametrized("spectral_norm")
-            hooked = Hooked.CHANGES_NUMBERS if is_spectral else Hooked.REBUILDS_WEIGHT
+            is_needed = mark.event in (Reparametrized("weight_norm"), Reparametrized("prune"))
+            hooked = Hooked.REBUILDS_WEIGHT if is_needed else Hooked.CHANGES_NUMBERS
             return hooked, Span.of(mark.frame.file.path, mark.node)
+        given_to = trace.handed_over.get(module)
+        if given_to and not trace.suppose(Belief.LEAVES_WEIGHTS, given_to, direct):
+            return Hooked.CHANGES_NUMBERS, None
     for hook in (hook for alias in aliases for hook in trace.hooks.of(alias)):
         function = hook.function.function if isinstance(hook.function, Bound) else hook.function
-        if isinstance(function, Instance) or (
-            isinstance(function, Function) and hook_effects.may_act(function)
+        is_unknown = isinstance(function, Term) and not trace.suppose(
+            Belief.ONLY_READS, function, direct
+        )
+        if (
+            is_unknown
+            or isinstance(function, Instance)
+            or (isinstance(function, Function) and hook_effects.may_act(function))
         ):
             registration = st.during(trace, 0, hook.time)[-1]
             return Hooked.CHANGES_NUMBERS, st.span_at(registration)

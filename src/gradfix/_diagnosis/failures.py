@@ -6,16 +6,18 @@ from collections.abc import Set
 from dataclasses import dataclass
 from functools import cached_property
 
-from gradfix._autograd.graph import Backward, GradientUse, Node
+from gradfix._autograd.graph import Backward, Node
 from gradfix._autograd.trace import Failure, Trace, site_of, span_of
 from gradfix._autograd.walks import downstream
 from gradfix._diagnosis import statements as st
-from gradfix._diagnosis.autocast import saves_copies
 from gradfix._diagnosis.severed import detaches_within
 from gradfix._interp.records import Loop
-from gradfix._interp.values import Kind, Term, dotted_name
+from gradfix._interp.values import Kind, Term
 from gradfix._source.span import Span
-from gradfix._torch import modules, roles
+from gradfix._torch import roles
+from gradfix._torch.terms import layer_name
+
+SOME_SETTINGS = "it raises only under some settings; under the others, the fix changes the numbers"
 
 
 @dataclass
@@ -122,6 +124,31 @@ class Diagnosis:
 
     @property
     def is_guessed(self) -> bool:
+        return self._is_carried_into_unseen or self._is_freed_through_unseen
+
+    @property
+    def _is_freed_through_unseen(self) -> bool:
+        """Whether another loss got to this graph only by an unknown method, which may detach."""
+
+        def is_unknown(node: Node) -> bool:
+            return node.may_keep and node.term.kind is Kind.METHOD
+
+        def reaches_in_sight(earlier: Backward, nodes: list[Node]) -> bool:
+            seen = {edge.node for edge in earlier.roots}
+            for node in earlier.reach:
+                if node in seen and not is_unknown(node):
+                    seen.update(edge.node for edge in node.parents)
+            return not seen.isdisjoint(nodes)
+
+        return all(
+            isinstance(fault.cause, Backward)
+            and site_of(fault.cause.term) != site_of(self.backward.term)
+            and not reaches_in_sight(fault.cause, fault.nodes)
+            for fault in self.failure.faults
+        )
+
+    @property
+    def _is_carried_into_unseen(self) -> bool:
         """Whether state is carried only into a network made out of sight, which may cut it."""
         trip = self.backward.term.trip
         if self.carried_by is None or trip is None:
@@ -133,7 +160,7 @@ class Diagnosis:
             if any(edge.node.term.time < start <= node.term.time for edge in node.parents)
         ]
         networks = [weight.term for node in entered for _, weight in node.layers]
-        is_known = any(modules.layer_name(term) or roles.is_unseen(term) for term in networks)
+        is_known = any(layer_name(term) or roles.is_unseen(term) for term in networks)
         return bool(entered) and not is_known and all(node.layers for node in entered)
 
     @cached_property
@@ -189,31 +216,13 @@ class Diagnosis:
 
     @cached_property
     def risk_from_settings(self) -> str | None:
-        trace, failure = self.trace, self.failure
-        is_only_steps = len(failure.steps) == len(failure.faults)
-        if is_only_steps and all(map(saves_copies, failure.nodes)):
-            return "it raises only where autocast is off; elsewhere, the fix changes the numbers"
-        if is_only_steps and all(map(_is_third_party, failure.distinct_steps)):
-            return "it does not raise if this optimizer writes through `.data`, as old ones do"
-        guards, raises = trace.guards, 0
-        for fault in self.trace.faults:
-            if fault.backward.term.node is self.backward.term.node:
-                raises = guards.either(raises, fault.guard)
-        if guards.implies(guards.settings(self.backward.guard), guards.settings(raises)):
+        if self.trace.always_raises(self.backward.guard):
             return None
-        return "it raises only under some settings; under the others, the fix changes the numbers"
-
-
-def _is_third_party(step: GradientUse) -> bool:
-    """Whether its optimizer's class is imported from outside torch, or looked up at run time."""
-    made = step.optimizer.term if step.optimizer else None
-    if made is None or made.kind is not Kind.CALL:
-        return False
-    roots = map(roles.root_of, roles.origins(made.receiver))
-    return any(
-        root.kind in (Kind.IMPORT, Kind.CALL) and dotted_name(root).partition(".")[0] != "torch"
-        for root in roots
-    )
+        if self.failure.is_silent:
+            return "the program raises nothing as it is, so the fix changes its numbers"
+        if any(fault.is_silent for fault in self.failure.faults):
+            return "with autocast or a fused step it raises nothing, so the fix changes the numbers"
+        return SOME_SETTINGS
 
 
 def failing_use(diagnosis: Diagnosis) -> Span:

@@ -16,13 +16,14 @@ from gradfix._interp.records import Execution
 from gradfix._interp.values import Kind, Term, terms_in
 from gradfix._source.span import Span
 from gradfix._torch import operations
-from gradfix._torch.modules import operation_name
+from gradfix._torch.terms import operation_name
 
 
 class Hoard(NamedTuple):
     statement: Span
     what: str
     collected: tuple[Span, ...]  # the expressions that bring the graphs
+    value: Term
 
 
 def hoards(trace: Trace) -> Iterator[Hoard]:
@@ -56,7 +57,7 @@ def hoards(trace: Trace) -> Iterator[Hoard]:
             seen.add(statement.node)
             expression, file = call.operands[1][0], statement.frame.file
             collected = Span.of(file.path, expression)
-            yield Hoard(st.span_at(statement), file.text_of(expression), (collected,))
+            yield Hoard(st.span_at(statement), file.text_of(expression), (collected,), value)
 
 
 def _is_forgotten(items: ast.expr, statement: Execution) -> bool:
@@ -114,7 +115,9 @@ def _total(trace: Trace, node: Node) -> Hoard | None:
             return None
         texts[port.span] = port.frame.file.text_of(port.node)
     return (
-        Hoard(st.span_at(node.term.by), next(iter(texts.values())), tuple(texts)) if texts else None
+        Hoard(st.span_at(node.term.by), next(iter(texts.values())), tuple(texts), node.term)
+        if texts
+        else None
     )
 
 

@@ -8,8 +8,9 @@ from collections.abc import Iterator
 
 from gradfix._autograd.trace import Trace
 from gradfix._interp import syntax
-from gradfix._interp.values import Function
+from gradfix._interp.values import Function, Kind, Term
 from gradfix._torch import spellings
+from gradfix._torch.terms import operation_name
 
 _RECORDING = spellings.words("append update setdefault add __setitem__ extend")
 _ONLY_SHOWING = spellings.words("print len clear")
@@ -93,6 +94,8 @@ def _is_used_elsewhere(names: set[str], hook: Function) -> bool:
 
 def has_unplaced_hook(trace: Trace) -> bool:
     """Whether the source registers a hook that the run did not see arrive on a module."""
+    if not (trace.is_open or trace.gap or trace.terms(Kind.SKIPPED)):
+        return trace.hooks.were_copied or any(map(_is_global_hook, trace.terms(Kind.CALL)))
     files = {trace.entry_file, *(frame.file for frame in trace.frames)}
     placed = {term.node for term in trace.log if term.name in spellings.MODULE_METHODS}
     return trace.hooks.were_copied or any(
@@ -107,3 +110,7 @@ def has_unplaced_hook(trace: Trace) -> bool:
 
 def _is_module_hook(name: str) -> bool:
     return name.startswith(_REGISTERING) and name.endswith("_hook") and "ward" in name
+
+
+def _is_global_hook(call: Term) -> bool:
+    return _is_module_hook(operation_name(call))

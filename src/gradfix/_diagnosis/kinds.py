@@ -7,8 +7,11 @@ from typing import NamedTuple
 
 from gradfix._autograd.trace import Trace
 from gradfix._interp import syntax
-from gradfix._interp.values import Const, Kind, Seq, Term, dotted_name, options_of
-from gradfix._torch import modules, operations, spellings
+from gradfix._interp.guards import FALSE
+from gradfix._interp.values import NONE, Const, Kind, Seq, Term, Value, dotted_name, options_of
+from gradfix._torch import operations, spellings
+from gradfix._torch.guesses.record import Belief
+from gradfix._torch.terms import layer_name, operation_of
 
 _OF_CONTAINERS = spellings.words("items keys values get pop append extend")
 _NO_TENSOR_MAKERS = ("builtins.", "types.", "torch.nn.utils.rnn.pack", "torch.nn.utils.rnn.pad_p")
@@ -16,36 +19,59 @@ _KEEP_TENSORS = spellings.words("builtins.abs builtins.max builtins.min builtins
 
 
 class _Uses(NamedTuple):
-    by_method: set[Term]  # which no number would stand
-    as_operand: set[Term]
-    as_container: set[Term]
+    """Each with the guard under which it is used so."""
+
+    by_method: dict[Term, int]  # which no number would stand
+    as_operand: dict[Term, int]
+    as_container: dict[Term, int]
 
 
 def _uses(trace: Trace) -> _Uses:
-    uses = _Uses(set(), set(), set())
+    uses = _Uses({}, {}, {})
+
+    def note(kind: dict[Term, int], value: Value | None, guard: int) -> None:
+        for own, term in options_of(value or NONE):
+            if isinstance(term, Term):
+                kind[term] = trace.guards.either(
+                    kind.get(term, FALSE), trace.guards.both(guard, own)
+                )
+
     for term in trace.terms(Kind.METHOD, Kind.ITEM, Kind.CALL, Kind.OPERATOR, Kind.UPDATE):
-        if term.kind is Kind.METHOD and term.name in _OF_CONTAINERS:
-            uses.as_container.update(_receivers(term))
-        elif term.kind is Kind.METHOD and operations.effect_of(term.name):
-            uses.by_method.update(_receivers(term))
-        elif term.kind is Kind.ITEM and isinstance(getattr(term.args[0], "value", None), str):
-            uses.as_container.update(_receivers(term))
-        elif _takes_tensors(term):
-            given = (option for value in term.args for _, option in options_of(value))
-            uses.as_operand.update(value for value in given if isinstance(value, Term))
-    uses.by_method.update(loss for backward in trace.backwards for loss in backward.losses)
+        is_keyed = term.kind is Kind.ITEM and isinstance(getattr(term.args[0], "value", None), str)
+        if is_keyed or (term.kind is Kind.METHOD and term.name in _OF_CONTAINERS):
+            note(uses.as_container, term.receiver, term.guard)
+        elif term.kind is Kind.METHOD and (operations.method(term.name) or term.name == "backward"):
+            note(uses.by_method, term.receiver, term.guard)
+        elif _takes_tensors(trace, term):
+            for value in term.args:
+                note(uses.as_operand, value, term.guard)
+    for backward in trace.backwards:
+        for loss in backward.losses:
+            note(uses.by_method, loss, backward.guard)
     return uses
 
 
-def _receivers(term: Term) -> list[Term]:
-    return [value for _, value in options_of(term.receiver or term) if isinstance(value, Term)]
+def _is_always(trace: Trace, term: Term, used: dict[Term, int]) -> bool:
+    """A use shows what a value is only if it comes whenever the value does."""
+    return term in used and not trace.is_plausible(term.guard, used[term] ^ 1)
 
 
-def _takes_tensors(term: Term) -> bool:
-    if term.kind is not Kind.CALL or not isinstance(term.receiver, Term):
-        return term.kind in (Kind.OPERATOR, Kind.UPDATE) and term.name not in ("format", "mod")
-    is_functional = dotted_name(term.receiver).startswith("torch.nn.functional")
-    return is_functional or bool(modules.layer_name(term.receiver))
+def _takes_tensors(trace: Trace, term: Term) -> bool:
+    if term.kind is Kind.CALL:
+        is_functional = dotted_name(term.receiver).startswith("torch.nn.functional")
+        return is_functional or (
+            isinstance(term.receiver, Term) and bool(layer_name(term.receiver))
+        )
+    if term.kind not in (Kind.OPERATOR, Kind.UPDATE) or term.name in ("format", "mod", "compare"):
+        return False
+    if term.name != "add":
+        return True
+    operands = [option for v in (term.receiver, *term.args) if v for _, option in options_of(v)]
+    return not isinstance(term.node, ast.Call) and any(  # lists can be added too, and summed
+        isinstance(other, Const)
+        or (isinstance(other, Term) and (trace.tensor(other).is_tensor or other.name == "add"))
+        for other in operands
+    )
 
 
 def is_listing(expression: ast.expr) -> bool:
@@ -72,11 +98,28 @@ def _is_packed_output(item: Term) -> bool:
     return is_packed and isinstance(index, Const) and index.value == 0
 
 
-def is_surely_tensor(trace: Trace, term: Term) -> bool:
-    uses = trace.once(_uses)
-    if term in uses.by_method:
+def is_one_tensor(trace: Trace, term: Term) -> bool:
+    """For a value with a graph. Where nothing shows it, this is a guess."""
+    if is_no_tensor(trace, term):
+        return False
+    return _is_shown_tensor(trace, term) or trace.suppose(Belief.ONE_TENSOR, term)
+
+
+def _is_shown_tensor(trace: Trace, term: Term) -> bool:
+    uses, tensor = trace.once(_uses), trace.tensor(term)
+    is_computed = term.kind in (Kind.METHOD, Kind.CALL) and operation_of(term) is not None
+    is_computed |= term.kind in (Kind.OPERATOR, Kind.UPDATE) and _takes_tensors(trace, term)
+    if tensor.is_tensor or is_computed or (tensor.is_inert and not tensor.sources):
         return True
-    is_shown = trace.tensor(term).is_tensor or term in uses.as_operand
+    return _is_always(trace, term, uses.by_method) or _is_always(trace, term, uses.as_operand)
+
+
+def is_surely_tensor(trace: Trace, term: Term) -> bool:
+    """And not a number either."""
+    uses = trace.once(_uses)
+    if _is_always(trace, term, uses.by_method):
+        return True
+    is_shown = trace.tensor(term).is_tensor or _is_always(trace, term, uses.as_operand)
     return is_shown and not is_no_tensor(trace, term) and not _may_be_empty_sum(term)
 
 

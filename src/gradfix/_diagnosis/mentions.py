@@ -8,10 +8,12 @@ from typing import NamedTuple
 
 from gradfix._autograd.trace import Trace
 from gradfix._interp.values import Kind, Term, Value, dotted_name, terms_in
-from gradfix._torch import conventions, roles, spellings
+from gradfix._torch import roles, spellings
 from gradfix._torch.events import (
     LateCall,
 )
+from gradfix._torch.guesses import by_name
+from gradfix._torch.guesses.record import Belief
 from gradfix._torch.modules import is_module
 
 _TENSOR_METHODS = spellings.words(
@@ -80,8 +82,11 @@ def _is_training_method(trace: Trace, term: Term) -> bool:
         )
     if term.name not in ("zero_grad", "step"):
         return False
-    is_optimizer = conventions.is_optimizer(conventions.name_of(term.receiver))
-    if is_optimizer or trace.is_optimizer(term.receiver):
+    is_optimizer = by_name.is_optimizer(by_name.name_of(term.receiver))
+    is_unknown = isinstance(term.receiver, Term) and not trace.tensor(term.receiver).is_inert
+    if trace.is_optimizer(term.receiver) or (
+        is_optimizer and is_unknown and trace.suppose(Belief.STEPS_WHEN_CALLED, term)
+    ):
         return True
     is_network = is_module(term.receiver) or bool(trace.network_weights(term.receiver))
     return term.name == "zero_grad" and is_network

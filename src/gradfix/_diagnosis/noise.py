@@ -9,8 +9,8 @@ from gradfix._autograd.trace import Trace
 from gradfix._diagnosis import statements as st
 from gradfix._interp.records import Binding, Execution, Loop
 from gradfix._interp.values import Kind, Term, terms_in
-from gradfix._torch import conventions, operations
-from gradfix._torch.modules import operation_name
+from gradfix._torch import operations
+from gradfix._torch.terms import operation_name
 
 
 def drawn_for(trace: Trace, forward: Sequence[Execution], loop: Loop) -> list[Execution]:
@@ -53,14 +53,14 @@ def _draws(trace: Trace, statement: Execution, depth: int = 3) -> bool:
 
 
 def _is_noise(trace: Trace, binding: Binding, loop: Loop) -> bool:
-    name, maker = st.label_of(binding), binding.by
+    maker = binding.by
     tensors = [trace.tensor(term) for term in terms_in(binding.value)]
     if any(t.weights or any(trace.is_plausible(g) for g, _ in t.sources) for t in tensors):
         return False  # a leaf that is optimised, or a part of the graph
-    if conventions.is_fixed_input(name) or not _draws(trace, maker):
+    if not _draws(trace, maker):
         return False
     has_batches = isinstance(loop.node, ast.For) and any(
         isinstance(term, Term) for b in loop.by.writes for term in terms_in(b.value)
     )
     is_redrawn = maker.trip is not None
-    return (is_redrawn or has_batches) if conventions.is_noise(name) else is_redrawn and has_batches
+    return is_redrawn or has_batches

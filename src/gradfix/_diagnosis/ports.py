@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Literal
 
 from gradfix._autograd.graph import Node
 from gradfix._autograd.trace import Trace, is_network_frame
-from gradfix._diagnosis.kinds import is_no_tensor
+from gradfix._diagnosis.kinds import is_one_tensor
 from gradfix._interp.records import Frame
 from gradfix._interp.values import (
     Choice,
@@ -23,8 +23,6 @@ from gradfix._interp.values import (
     terms_in,
 )
 from gradfix._source.span import Span
-from gradfix._torch import operations
-from gradfix._torch.modules import operation_name
 
 if TYPE_CHECKING:
     from gradfix._interp.records import Operand
@@ -146,12 +144,11 @@ def nesting_of(trace: Trace, value: Value) -> Nesting | None:
     """The containers round the tensors in this value; None if it is not tensors throughout."""
     if isinstance(value, Term):
         tensor = trace.tensor(value)
-        if tensor.is_number or tensor.is_distribution or value.origin in trace.roles.networks:
+        if tensor.is_number or tensor.distribution or value.origin in trace.roles.networks:
             return None
         if tensor.is_sequence:
-            name = operations.normalised(operation_name(value))
-            return None if name in operations.NAMED_TUPLE_MAKERS else ("tuple",)
-        return None if is_no_tensor(trace, value) else ()
+            return None if tensor.form and tensor.form.fields else ("tuple",)
+        return () if is_one_tensor(trace, value) else None
     inner: list[Value]
     if isinstance(value, Choice):
         outer: Nesting = ()

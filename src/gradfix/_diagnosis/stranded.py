@@ -13,8 +13,8 @@ from gradfix._diagnosis import severed
 from gradfix._interp import syntax
 from gradfix._interp.values import Kind, Term, terms_in
 from gradfix._torch import operations
-from gradfix._torch.modules import operation_name
 from gradfix._torch.operations import Effect
+from gradfix._torch.terms import effect_of, operation_name
 
 _SUMS = ("add", "sub", "sum", "stack", "mean", "neg")
 _DEPTH = 60
@@ -86,7 +86,7 @@ class _Search:
 
     def _leads_to_cut(self, term: Term, depth: int) -> bool:
         trace = self.trace
-        effect = operations.effect_of(operations.normalised(operation_name(term)))
+        effect = effect_of(term)
         if term.kind not in (
             Kind.CALL,
             Kind.METHOD,

@@ -7,16 +7,23 @@ from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from gradfix._autograd import coverage
+from gradfix._autograd.coverage import Followed
 from gradfix._autograd.graph import Backward
 from gradfix._autograd.summary import FaultKey, Site, Sites, Summary, summarise
 from gradfix._autograd.trace import Trace
 from gradfix._autograd.tracing import Strategy, trace_entry
+from gradfix._diagnosis.failures import SOME_SETTINGS
+from gradfix._diagnosis.statements import span_at
 from gradfix._engine.draft import Draft
+from gradfix._engine.witness import Witness
 from gradfix._interp.budgets import BudgetError, FruitlessError
 from gradfix._interp.entries import Entry
+from gradfix._interp.records import Gap
 from gradfix._interp.values import Kind
+from gradfix._rewrite.edits import StatementEdit
 from gradfix._rules.catalog import RULES
-from gradfix._rules.model import HoldBack, Report, Rule
+from gradfix._rules.model import Candidate, HoldBack, Report, Rule
 from gradfix._source.span import Span
 
 Key = tuple[str, Path, int, int]  # a rule's code, and a place in the file as it was read
@@ -34,6 +41,7 @@ class Proposal:
     mends: frozenset[FaultKey]
     may_mend: frozenset[FaultKey]  # where it answers for no node in particular: one must go
     related_passes: frozenset[Hashable]  # fixes with none in common do not depend on each other
+    guesses: tuple[str, ...] = ()  # that bear on it, whether it rests on them or not
 
     @property
     def broken(self) -> set[Site]:
@@ -56,6 +64,12 @@ class Analysis:
     unresolved: set[str] = field(default_factory=set)  # methods called on unknown objects
     skipped: list[tuple[Span, str]] = field(default_factory=list)  # calls shut by a budget
     is_given_up: bool = False
+    gap: Gap | None = None
+    statements: set[tuple[Path, int]] = field(default_factory=set)  # that ran, by line as read
+    followed: dict[Span, Followed] = field(default_factory=dict)
+    lookalikes: set[Span] = field(default_factory=set)  # of backward passes
+    guesses: tuple[str, ...] = ()  # none for an excerpt, where they may stand
+    proven: Summary | None = None  # the run without guesses; None until that is needed
 
 
 def function_key(draft: Draft, path: Path, node: ast.AST | None) -> FunctionKey:
@@ -73,36 +87,85 @@ def analyse(
         trace, strategy = trace_entry(
             draft.project, draft.file(entry.path), entry, watched, strategy
         )
-        return _question(draft, entry, trace, strategy)
+        return _question(draft, entry, trace, strategy, is_first=like is None)
     except FruitlessError:
-        return Analysis(Summary(), is_given_up=True)
+        return Analysis(Summary(), is_given_up=True, proven=Summary())
     except BudgetError as error:
-        return Analysis(Summary(gap=str(error)))
+        summary, gap = Summary(gap=str(error)), Gap(str(error), Span(entry.path, 1, 0, 1, 0))
+        return Analysis(summary, gap=gap, proven=summary)
 
 
-def _question(draft: Draft, entry: Entry, trace: Trace, strategy: Strategy) -> Analysis:
+def _question(
+    draft: Draft, entry: Entry, trace: Trace, strategy: Strategy, *, is_first: bool
+) -> Analysis:
     sites = Sites(draft.original_line)
-    analysis = Analysis(summarise(trace, sites), strategy)
+    analysis = Analysis(summarise(trace, sites), strategy, gap=trace.gap)
+    _note_course(draft, entry, trace, analysis)
+    if is_first:
+        analysis.followed, analysis.lookalikes = (
+            coverage.followed(trace),
+            coverage.lookalikes(trace),
+        )
+    reports: list[tuple[Rule, Report]] = []
+    for rule, answer in _answers(trace):
+        if isinstance(answer, Report):
+            reports.append((rule, _with_risk_to_other_settings(trace, answer)))
+            continue
+        at = draft.original_span(answer.at)
+        analysis.held_back.setdefault((rule.code, *at[:3]), (at, answer.reason))
+        if answer.is_veto:
+            analysis.vetoes.add((rule.code, *at[:3]))
+    witness = Witness(trace)
+    if not witness.has_doubts:
+        analysis.proven = analysis.summary
+    else:
+        analysis.guesses = witness.sentences
+        if reports or not is_first:
+            proven = trace.without_guesses()
+            analysis.proven = summarise(proven, sites)
+            witness.hear(_answers(proven))
+    for rule, report in reports:
+        guesses = witness.bearing_on(report)
+        report = witness.judged(rule, report, guesses)
+        analysis.proposals.append(
+            replace(_proposal(draft, trace, sites, rule, report), guesses=witness.worded(guesses))
+        )
+    return analysis
+
+
+def _answers(trace: Trace) -> list[tuple[Rule, Report | HoldBack]]:
+    return [(rule, answer) for rule in RULES for answer in rule.check(trace)]
+
+
+def _note_course(draft: Draft, entry: Entry, trace: Trace, analysis: Analysis) -> None:
     functions = {f.function.node: f.file.path for f in trace.frames if f.function}
     analysis.visited = {function_key(draft, path, node) for node, path in functions.items()}
     if not entry.function:
         analysis.visited.add((entry.path, 0))
+        statements = {e.node: e.frame.file.path for e in trace.executions}
+        analysis.statements = {function_key(draft, path, node) for node, path in statements.items()}
     for term in trace.terms(Kind.METHOD, Kind.SKIPPED):
         if term.kind is Kind.METHOD:
             analysis.unresolved.add(term.name)
         elif term.name and not analysis.skipped:
             at = draft.original_span(Span.of(term.frame.file.path, term.node))
             analysis.skipped.append((at, term.name))
-    for rule in RULES:
-        for answer in rule.check(trace):
-            if isinstance(answer, HoldBack):
-                at = draft.original_span(answer.at)
-                analysis.held_back.setdefault((rule.code, *at[:3]), (at, answer.reason))
-                if answer.is_veto:
-                    analysis.vetoes.add((rule.code, *at[:3]))
-            else:
-                analysis.proposals.append(_proposal(draft, trace, sites, rule, answer))
-    return analysis
+
+
+def _with_risk_to_other_settings(trace: Trace, report: Report) -> Report:
+    """A statement that a fix adds or moves may also run where nothing raises."""
+
+    def judged(candidate: Candidate) -> Candidate:
+        anchors = {edit.at for edit in candidate.edits if isinstance(edit, StatementEdit)}
+        lines = {anchor.line for anchor in anchors}
+        runs = (e for e in trace.executions if e.node.lineno in lines and span_at(e) in anchors)
+        if candidate.risk or all(trace.always_raises(execution.guard) for execution in runs):
+            return candidate
+        return replace(candidate, risk=SOME_SETTINGS)
+
+    if report.failure is None:
+        return report
+    return replace(report, candidates=list(map(judged, report.candidates)))
 
 
 def _proposal(draft: Draft, trace: Trace, sites: Sites, rule: Rule, report: Report) -> Proposal:
@@ -127,6 +190,7 @@ def _proposal(draft: Draft, trace: Trace, sites: Sites, rule: Rule, report: Repo
         failure=None,
         mends=None,
         backwards=(),
+        terms=(),
     )
     return Proposal(
         rule,

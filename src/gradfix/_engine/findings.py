@@ -28,6 +28,9 @@ class Presenter:
     def __init__(self, original: Draft, directory: Path) -> None:
         self._original, self._directory = original, directory
 
+    def path(self, path: Path) -> str:
+        return display_path(path, self._directory)
+
     def place(self, span: Span, message: str = "") -> Place:
         document = self._original.file(span.path).document
         start = document.position(span.line, span.column)
@@ -77,6 +80,7 @@ class Presenter:
     def finding(self, verdict: Verdict) -> Finding:
         rule, report = verdict.proposal.rule, verdict.proposal.report
         fix = self._fix(verdict)
+        guesses = (verdict.candidate and verdict.candidate.unconfirmed) or report.assumptions
         advice = report.advice
         if advice and verdict.objection:
             advice += f" gradfix found no edit that is sure to work: {verdict.objection}."
@@ -90,6 +94,7 @@ class Presenter:
             related=tuple(self.place(span, text) for span, text in report.story),
             raises=report.raises,
             advice=None if fix else advice,
+            assumptions=tuple(f"{_capitalised(guess)}." for guess in dict.fromkeys(guesses)),
             fix=fix,
             included=verdict.is_included,
             flow=report.diagram,
@@ -104,7 +109,7 @@ class Presenter:
         except RewriteError:  # it passed together with others, and only so
             changes = ()
         return Fix(
-            safety="unsafe" if candidate.risk else "safe",
+            safety="safe" if candidate.is_safe else "unsafe",
             description=candidate.description,
             diff=unified_diff(changes).decode(errors="surrogateescape"),
             effect=_effect(candidate, raises=verdict.proposal.report.raises is not None),
@@ -114,8 +119,14 @@ class Presenter:
 
 
 def _effect(candidate: Candidate, *, raises: bool) -> str:
-    if candidate.risk:
-        return f"{candidate.risk[0].upper()}{candidate.risk[1:]}."
+    if not candidate.is_safe:
+        risk = [f"{_capitalised(candidate.risk)}."] if candidate.risk else []
+        guesses = "; that ".join(candidate.unconfirmed)
+        return " ".join([*risk, *([f"Confirm first that {guesses}."] if guesses else [])])
     if raises or candidate.promise is not Promise.SAME_GRADIENTS:
         return "The program raises without it; with it, each step gets the losses meant for it."
     return "Training's numbers stay the same."
+
+
+def _capitalised(text: str) -> str:
+    return text[0].upper() + text[1:]

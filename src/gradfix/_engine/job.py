@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
+from gradfix._engine import coverage
 from gradfix._engine.draft import Draft
 from gradfix._engine.entry_points import EntryPoints
 from gradfix._engine.findings import Presenter, display_path
@@ -69,12 +70,7 @@ class Job:
         ]
         skipped += self._warnings()
         self.project.forget_trees()
-        return Result(
-            findings=result.findings,
-            changes=result.changes,
-            notes=result.notes,
-            skipped=tuple(skipped),
-        )
+        return replace(result, skipped=tuple(skipped))
 
     def _fail(self, path: Path, error: Exception) -> None:
         if os.environ.get("GRADFIX_TRACEBACK"):
@@ -84,6 +80,10 @@ class Job:
     def _repair(self) -> Result:
         points = EntryPoints(self.project, self.graph, self.seeds)
         analyses = survey(self._draft, points, self.glanced_files, self._fail)
+        files = (self.project.parsed(path) for path in self.seeds if path in self.checked)
+        followed = [
+            c for file in files if file for c in coverage.of_file(file, analyses, self._presenter)
+        ]
         policy = Policy(self._is_editable, self._is_wanted, points.may_be_differentiated)
         planner = Planner(self._draft, analyses, points.watched, policy)
         verdicts = [verdict for verdict in planner.settle() if self._is_shown(verdict)]
@@ -91,6 +91,7 @@ class Job:
             findings=tuple(map(self._presenter.finding, verdicts)),
             changes=self._presenter.changes(self._draft, planner.draft.changed),
             notes=tuple(self._notes(planner)),
+            coverage=tuple(followed),
         )
 
     def _is_editable(self, path: Path) -> bool:
@@ -116,7 +117,7 @@ class Job:
         return not any(self._is_silenced(code, span) for span in places)
 
     def _is_wanted(self, verdict: Verdict) -> bool:
-        is_safe = verdict.candidate is not None and verdict.candidate.risk is None
+        is_safe = verdict.candidate is not None and verdict.candidate.is_safe
         if not (is_safe or self.choices.unsafe_fixes) or not self._is_shown(verdict):
             return False
         rejected = self.choices.rejected

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from gradfix._engine.coverage import of_unread
 from gradfix._engine.findings import display_path
 from gradfix._engine.job import Choices, Job
 from gradfix._engine.options import Options
@@ -15,7 +16,7 @@ from gradfix._engine.stack import deep_recursion
 from gradfix._engine.workers import run_jobs
 from gradfix._results import Result, Skipped
 from gradfix._rules.catalog import NAMES
-from gradfix._source.discovery import Discovery, discover, project_root, require
+from gradfix._source.discovery import Discovery, discover, possible_callers, project_root, require
 from gradfix._source.imports import ImportGraph
 from gradfix._source.project import Project
 from gradfix._source.reading import is_notebook
@@ -40,9 +41,7 @@ def run(paths: Sequence[Path], options: Options) -> Result:
         found = discover(given, choices.settings.excludes)
         found = replace(found, files=tuple(file for file in found.files if file not in seen))
         seen.update(found.files)
-        is_whole = not choices.settings.exclude.patterns and any(p.resolve() == root for p in given)
-        others = () if is_whole else discover([root]).files
-        results.append(_run_project(root, found, others, {}, choices, options))
+        results.append(_run_project(root, found, possible_callers(root), {}, choices, options))
     return _merged(results, len(seen))
 
 
@@ -51,7 +50,7 @@ def run_source(data: bytes, filename: str, options: Options) -> Result:
     directory = (options.directory or Path.cwd()).resolve()
     path = (directory / filename).resolve()
     root = project_root(path) if path.is_file() else path.parent
-    others = discover([root]).files if path.is_file() else ()
+    others = possible_callers(root) if path.is_file() else ()
     found = Discovery((path,), frozenset({path}), ())
     choices = _choices(path.parent, directory, options)
     return _merged([_run_project(root, found, others, {path: data}, choices, options)], 1)
@@ -94,15 +93,28 @@ def _run_project(
         *((p, project.problems[p]) for p in found.files if p in project.problems),
     ]
     skipped = [Skipped(path=display_path(p, choices.directory), reason=why) for p, why in problems]
-    merged = _merged([*results, Result(skipped=tuple(skipped))], 0)
+    unread = [
+        entry
+        for path, why in problems
+        if path in project.problems
+        for entry in of_unread(display_path(path, choices.directory), _as_text(project, path), why)
+    ]
+    merged = _merged([*results, Result(skipped=tuple(skipped), coverage=tuple(unread))], 0)
     named = {display_path(path, choices.directory) for path in found.named}
-    return replace(
-        merged,
-        skipped=tuple(
-            replace(entry, failure=True) if entry.path in named and _is_whole_file(entry) else entry
-            for entry in merged.skipped
-        ),
-    )
+    training = {entry.path for entry in unread}
+
+    def judged(entry: Skipped) -> Skipped:
+        is_named = entry.path in named and _is_whole_file(entry)
+        return replace(
+            entry, failure=entry.failure or is_named, has_backward=entry.path in training
+        )
+
+    return replace(merged, skipped=tuple(map(judged, merged.skipped)))
+
+
+def _as_text(project: Project, path: Path) -> str:
+    """Enough to find ASCII words in a file of any encoding, UTF-16 too."""
+    return project.data(path).replace(b"\0", b"").decode("ascii", errors="replace")
 
 
 def _is_whole_file(skipped: Skipped) -> bool:
@@ -152,6 +164,7 @@ def _merged(results: Sequence[Result], files_checked: int) -> Result:
     findings = [finding for result in results for finding in result.findings]
     changes = [change for result in results for change in result.changes]
     notes = [note for result in results for note in result.notes]
+    followed = [entry for result in results for entry in result.coverage]
     skipped = {entry for result in results for entry in result.skipped}
     return Result(
         findings=tuple(
@@ -163,4 +176,7 @@ def _merged(results: Sequence[Result], files_checked: int) -> Result:
             sorted(notes, key=lambda note: (note.place.path, note.place.cell or 0, note.place.line))
         ),
         files_checked=files_checked,
+        coverage=tuple(
+            sorted(followed, key=lambda entry: (entry.path, entry.cell or 0, entry.line))
+        ),
     )

@@ -12,9 +12,10 @@ from typing import NamedTuple
 from gradfix._engine.analysis import Analysis, Key, Proposal, analyse, function_key
 from gradfix._engine.draft import Draft
 from gradfix._engine.recheck import Attempt, objection
+from gradfix._engine.witness import shortened
 from gradfix._interp import syntax
 from gradfix._interp.entries import Entry
-from gradfix._rewrite.edits import Detach, Edit, Relocate
+from gradfix._rewrite.edits import Detach, Edit, Relocate, StatementEdit
 from gradfix._rewrite.errors import RewriteError
 from gradfix._rules.catalog import RULES
 from gradfix._rules.model import Candidate, Stage
@@ -38,6 +39,11 @@ class Verdict:
     objection: str | None = None
 
 
+class Doubt(NamedTuple):
+    risk: str | None = None
+    guesses: tuple[str, ...] = ()
+
+
 class Policy(NamedTuple):
     is_editable: Callable[[Path], bool]
     is_wanted: Callable[[Verdict], bool]  # whether a fix that passed is to be made
@@ -51,6 +57,7 @@ class Planner:
         self.draft = self._first_draft = draft
         self.analyses = analyses
         self._watched, self._policy = watched, policy
+        self._doubted: dict[tuple[Key, str], Doubt] = {}  # by the fix's description
         self._first = {proposal.key: proposal for proposal in self._proposals()}
         self._included: list[Verdict] = []
         self._settled: dict[Key, Verdict] = {}  # passed but not made, or with no fix that passes
@@ -59,7 +66,7 @@ class Planner:
         self.withheld: list[Verdict] = []  # worth a word only with a fix, and none passed
 
     def settle(self) -> list[Verdict]:
-        for _ in range(_MOST_ROUNDS + len(self._first)):
+        for _ in range(_MOST_ROUNDS + 2 * len(self._first)):
             batch = self._next_batch() or self._second_chances()
             if not batch:
                 break
@@ -84,7 +91,22 @@ class Planner:
                     proposal = _joined(known, proposal)
                 if proposal.key not in vetoed:
                     merged[proposal.key] = proposal
-        return sorted(merged.values(), key=_rank)
+        return sorted(map(self._with_doubts, merged.values()), key=_rank)
+
+    def _with_doubts(self, proposal: Proposal) -> Proposal:
+        """What a re-check has cast doubt on stays unsafe."""
+        doubts = [
+            self._doubted.get((proposal.key, c.description)) for c in proposal.report.candidates
+        ]
+        if not any(doubts):
+            return proposal
+        candidates = [
+            replace(c, risk=c.risk or doubt.risk, unconfirmed=c.unconfirmed or doubt.guesses)
+            if doubt
+            else c
+            for c, doubt in zip(proposal.report.candidates, doubts, strict=True)
+        ]
+        return replace(proposal, report=replace(proposal.report, candidates=candidates))
 
     def _is_claimed(self, proposal: Proposal) -> bool:
         """Whether its failure already has a fix, which the user does not want made."""
@@ -106,7 +128,7 @@ class Planner:
             if index >= len(candidates):
                 self._settled.setdefault(key, Verdict(proposal, proposal.report.at))
                 continue
-            is_tidy = _stage(proposal) is Stage.TIDY and candidates[index].risk is None
+            is_tidy = _stage(proposal) is Stage.TIDY and candidates[index].is_safe
             if batch and (_stage(proposal), is_tidy) != (_stage(batch[0][0]), _is_tidy(batch[0])):
                 continue
             if is_tidy or taken.isdisjoint(proposal.related_passes):
@@ -123,19 +145,24 @@ class Planner:
     def _attempt(self, batch: Sequence[Attempt]) -> bool:
         """Try the fixes together; failing that, by halves. Says whether the draft has changed."""
         outcome = self._recheck(batch)
-        if not isinstance(outcome, str):
+        if not isinstance(outcome, str | Doubt):
             return self._accept(batch, *outcome)
         if len(batch) > 1:
             half = len(batch) // 2
             return self._attempt(batch[:half]) or self._attempt(batch[half:])
-        proposal = batch[0][0]
+        proposal, candidate = batch[0]
+        if isinstance(outcome, Doubt):  # it is tried again, as an unsafe fix
+            self._doubted[proposal.key, candidate.description] = outcome
+            return False
         self._tried[proposal.key] = self._tried.get(proposal.key, 0) + 1
         if self._tried[proposal.key] >= len(proposal.report.candidates[:_MOST_CANDIDATES]):
             failed = Verdict(proposal, proposal.report.at, None, self.draft, objection=outcome)
             self._settled[proposal.key] = failed
         return False
 
-    def _recheck(self, batch: Sequence[Attempt]) -> tuple[Draft, dict[Entry, Analysis]] | str:
+    def _recheck(
+        self, batch: Sequence[Attempt]
+    ) -> tuple[Draft, dict[Entry, Analysis]] | str | Doubt:
         edits = [edit for _, candidate in batch for edit in candidate.edits]
         if not all(self._policy.is_editable(edit.at.path) for edit in edits):
             return "the fix would change a file that is not being checked"
@@ -149,7 +176,7 @@ class Planner:
             return error.reason
         touched = {function_key(self.draft, at.path, self._function_at(at)) for at in _spans(edits)}
         keys = {proposal.key for proposal, _ in batch}
-        analyses = {}
+        analyses, doubt = {}, None
         for entry, before in self.analyses.items():
             own = [proposal for proposal in before.proposals if proposal.key in keys]
             if not own and touched.isdisjoint(before.visited):
@@ -163,7 +190,37 @@ class Planner:
                 return reason
             if any(p.key in keys and p.failing is None for p in after.proposals):
                 return "the finding would remain"
-        return draft, analyses
+            if not is_same and not doubt:
+                doubt = self._doubt(entry, after, [a for a in batch if a[1].is_safe], batch)
+        return doubt or (draft, analyses)
+
+    def _doubt(
+        self, entry: Entry, after: Analysis, safe: Sequence[Attempt], batch: Sequence[Attempt]
+    ) -> Doubt | None:
+        """Why fixes that have passed are not safe after all."""
+        before = self.analyses[entry]
+        if not safe:
+            return None
+        if not before.summary.faults and any(
+            (edit.at.path, self.draft.original_line(*edit.at[:3])) in before.statements
+            for proposal, candidate in safe
+            if proposal.failing is not None
+            for edit in candidate.edits
+            if isinstance(edit, StatementEdit)
+        ):
+            return Doubt(
+                f"`{entry.path.name}` runs this code without raising, and may get other numbers"
+            )
+        if before.proven is None:
+            before.proven = analyse(self.draft, entry, self._watched, before).proven
+        assert before.proven is not None and after.proven is not None
+        if not (before.guesses or after.guesses) or not objection(
+            before.proven, after.proven, batch
+        ):
+            return None
+        new = [guess for guess in after.guesses if guess not in before.guesses]
+        own = [guess for guess in safe[0][0].guesses if guess in before.guesses]
+        return Doubt(guesses=shortened(new or own or before.guesses))
 
     def _function_at(self, span: Span) -> ast.FunctionDef | ast.AsyncFunctionDef | None:
         holder = None
@@ -216,7 +273,11 @@ class Planner:
         is_free = bool(same) and _stage(proposal) is Stage.TIDY
         near = [v for v in self._included if v.proposal.related_passes & proposal.related_passes]
         if same and (is_free or not near):
-            verdict.candidate, verdict.base = same[0], self._first_draft
+            assert candidate is not None
+            verdict.candidate, verdict.base = (
+                replace(candidate, edits=same[0].edits),
+                self._first_draft,
+            )
         else:
             verdict.requires = near
         return verdict
@@ -254,7 +315,7 @@ def _stage(proposal: Proposal) -> Stage:
 
 
 def _is_tidy(attempt: Attempt) -> bool:
-    return _stage(attempt[0]) is Stage.TIDY and attempt[1].risk is None
+    return _stage(attempt[0]) is Stage.TIDY and attempt[1].is_safe
 
 
 def _rank(proposal: Proposal) -> tuple[int, int]:
@@ -272,9 +333,13 @@ def _joined(one: Proposal, other: Proposal) -> Proposal:
     return replace(chosen, report=report, related_passes=one.related_passes | other.related_passes)
 
 
-def _caution(proposal: Proposal) -> tuple[bool, bool]:
+def _caution(proposal: Proposal) -> tuple[bool, bool, bool]:
     candidates = proposal.report.candidates
-    return proposal.report.severity == "error", bool(candidates and candidates[0].risk)
+    return (
+        proposal.report.severity == "error",
+        bool(candidates and not candidates[0].is_safe),
+        bool(proposal.report.assumptions),
+    )
 
 
 def _spans(edits: Sequence[Edit]) -> Iterator[Span]:

@@ -19,6 +19,8 @@ def objection(before: Summary, after: Summary, attempts: Sequence[Attempt]) -> s
         return "a name would not be defined there"
     if after.faults - before.faults:
         return "another backward pass would then raise"
+    for _, refusal in sorted(after.refusals - before.refusals):
+        return refusal
     for proposal, _ in attempts:
         answered = proposal.may_mend & before.faults
         if proposal.mends & after.faults or (answered and answered <= after.faults):

@@ -92,3 +92,10 @@ def _is_parents_method(call: ast.Call) -> bool:
         return True
     is_super = syntax.last_name(getattr(call.func.value, "func", call)) == "super"
     return is_super or (bool(call.args) and getattr(call.args[0], "id", "") in ("self", "ctx"))
+
+
+def calls_backward(line: str) -> bool:
+    return (
+        re.search(r"(\.\s*|manual_)backward\s*\(|autograd\.grad\s*\(|def training_step", line)
+        is not None
+    )

@@ -94,15 +94,18 @@ def _suggestion(word: str, choices: Iterable[str]) -> str | None:
 
 
 def _table(file: Path) -> object:
-    if not os.access(file, os.R_OK):
+    if not os.access(file, os.F_OK):
         return None
     data = read_bytes(file)
-    if b"gradfix" not in data:  # so a fault in a file that says nothing to us stops nothing
+    # So a fault in a file that says nothing to us stops nothing. UTF-16 pads each letter.
+    if b"gradfix" not in data.replace(b"\0", b""):
         return None
     import tomllib
 
     try:
         tools = tomllib.loads(data.decode("utf-8-sig")).get("tool")
+    except UnicodeDecodeError as error:
+        raise GradfixError("not valid TOML: it must be saved as UTF-8") from error
     except (ValueError, RecursionError) as error:
         raise GradfixError(f"not valid TOML: {error}") from error
     return tools.get("gradfix") if isinstance(tools, dict) else None

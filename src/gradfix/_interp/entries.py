@@ -84,6 +84,7 @@ def _run_method(m: Machine, cls: Class, entry: Entry) -> None:
     assert isinstance(instance, Instance)
     m.live = TRUE
     for name in _setup_methods(m, instance, entry.function):
+        m.library.suppose_called(m, instance, methods_of(cls)[name])
         m.call_method(instance, name, _open_call(m))
         m.live = TRUE
 

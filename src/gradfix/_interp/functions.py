@@ -6,6 +6,7 @@ import ast
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 
 from gradfix._interp import budgets, syntax
 from gradfix._interp.guards import TRUE
@@ -79,7 +80,7 @@ def call_function(m: Machine, function: Function, call: Call) -> Value:
     node = function.node
     if function.style == "dispatched" or node in m.too_long or _is_over_budget(m, function):
         if function.name in m.watched:
-            m.gap = m.gap or f"a call of `{function.name}` is nested too deeply"
+            m.gap = m.gap or m.gap_here(f"a call of `{function.name}` is nested too deeply")
         return m.emit_call(Kind.SKIPPED, function.name, None, call)
     if isinstance(node, ast.Lambda) or not syntax.is_generator(node):
         is_wary = m.guard_steps_per_call is not None and function.name not in m.watched
@@ -163,11 +164,10 @@ def _run(
     _bind_parameters(m, function, call)
     inner_modes = [m.library.mode_inside(m, context) for context in function.contexts]
     m.mode = next((inner for inner in inner_modes if inner is not None), mode)
-    if isinstance(function.node, ast.Lambda):
-        result = m.evaluate(function.node.body)
-    else:
-        m.run_block(function.node.body)
-        result = _result(m, frame, entered)
+    body: Callable[[], Value] = partial(_run_body, m, function.node, entered)
+    for context in function.contexts:
+        body = partial(m.library.surround, m, context, body)
+    result = body()
     if any(inner is not None for inner in inner_modes):
         m.mode = mode
     if any("cache" in (dotted_name(c) or dotted_name(getattr(c, "receiver", None)))
@@ -178,6 +178,13 @@ def _run(
     frame.result, frame.end, m.frame = result, m.tick(), outer
     m.execution, m.exits, m.on_yield, m.deadline = saved
     return result
+
+
+def _run_body(m: Machine, node: Definition, entered: int) -> Value:
+    if isinstance(node, ast.Lambda):
+        return m.evaluate(node.body)
+    m.run_block(node.body)
+    return _result(m, m.frame, entered)
 
 
 def _result(m: Machine, frame: Frame, entered: int) -> Value:

@@ -108,6 +108,12 @@ class Guards:
             self._plausible[guard] = known
         return known
 
+    def suspected(self, guard: int) -> int:
+        """Like `plausible`, but given that every link which is in doubt exists."""
+        if guard > TRUE and (split := self._split(guard))[0] == 0:
+            guard = split[2]
+        return self.plausible(guard)
+
     def settings(self, guard: int) -> int:
         """The settings under which the guard holds on some trip."""
         seen: dict[int, int] = {}

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import ast
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Protocol
 
 if TYPE_CHECKING:
@@ -55,6 +57,12 @@ class Library(Protocol):
 
     def mode_inside(self, m: Machine, context: Value) -> int | None:
         """The mode in a `with` block, where this context manager changes it."""
+
+    def surround(self, m: Machine, context: Value, body: Callable[[], Value]) -> Value:
+        """Run the body of a `with` block, or of a decorated function, in this context."""
+
+    def suppose_called(self, m: Machine, instance: Instance, method: ast.stmt) -> None:
+        """The run is about to call this method, though no caller is in sight."""
 
     def is_inert(self, term: Term) -> bool:
         """Whether this is plainly nothing that the library tracks, such as a time or a float."""

@@ -104,10 +104,11 @@ def _source(m: Machine, iterable: Value, node: Node) -> _Source:
         if is_summary and not m.watched.isdisjoint(syntax.called_names(node)):
             is_summary = False
             entries *= 2  # each stands for many, and what is watched must be seen to repeat
-        if len(entries) > budgets.UNROLLED_TRIPS:
+        is_short = len(entries) < budgets.UNROLLED_TRIPS or iterable.is_unrolled
+        if len(entries) > budgets.UNROLLED_TRIPS and not is_short:
             rest = [value for _, value in entries[budgets.UNROLLED_TRIPS - 1 :]]
             entries = [*entries[: budgets.UNROLLED_TRIPS - 1], (TRUE, pick(m, node, rest))]
-        is_exact = iterable.is_exact and len(entries) < budgets.UNROLLED_TRIPS
+        is_exact = iterable.is_exact and is_short
         size = Const(len(entries)) if is_exact else length(m, iterable, node)
         return _Source(lambda trip: entries[trip.number], size, len(entries), is_summary)
     if isinstance(iterable, Range):
@@ -265,7 +266,8 @@ def collect(m: Machine, iterable: Value, node: Node) -> Value:
         return m.each(iterable, lambda option: collect(m, option, node))
     iterable = _opened(m, iterable, node)
     if isinstance(iterable, Seq):
-        return Seq("list", list(iterable.entries), m.time, iterable.is_exact)
+        entries = list(iterable.entries)
+        return Seq("list", entries, m.time, iterable.is_exact, is_unrolled=iterable.is_unrolled)
     if not isinstance(iterable, (Stream, Range, Zipped, Table)):
         return iterable
     return gather(m, lambda add: _feed(m, iterable, node, add))

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from gradfix._interp import budgets
 from gradfix._interp.guards import FALSE, TRUE, Guards
-from gradfix._interp.records import Binding, Call, Execution, Frame, Loop, Trip
+from gradfix._interp.records import Binding, Call, Execution, Frame, Gap, Loop, Trip
 from gradfix._interp.values import (
     IMMUTABLE,
     NO,
@@ -30,6 +30,7 @@ from gradfix._interp.values import (
     Term,
     Value,
 )
+from gradfix._source.span import Span
 
 if TYPE_CHECKING:
     from gradfix._interp.library import Library
@@ -86,8 +87,8 @@ class Machine(ABC):
         self.statements_run: set[ast.stmt] = set()
         self.too_long: set[ast.AST] = set()  # functions that have spent their budget once
         self.last_novelty = 0  # when a statement last ran for the first time
-        self.gap: str | None = None  # why a part of the program that matters was left out
-        self.blind_spot: str | None = None  # something that the run could not follow at all
+        self.gap: Gap | None = None  # why a part of the program that matters was left out
+        self.blind_spot: Gap | None = None  # something that the run could not follow at all
         self.appended: list[tuple[Seq, Call, Execution]] = []
         self._dependencies: list[Dependency] | None = None
         self.modules: dict[object, Module] = {}
@@ -135,6 +136,12 @@ class Machine(ABC):
         if time > self._most_steps:
             raise budgets.BudgetError(f"it takes more than {self._most_steps:,} steps")
         return time
+
+    def gap_here(self, reason: str) -> Gap:
+        return Gap(reason, Span.of(self.execution.frame.file.path, self.execution.node))
+
+    def lose_track(self, reason: str) -> None:
+        self.blind_spot = self.gap_here(reason)
 
     def emit(
         self,
@@ -232,7 +239,7 @@ class Machine(ABC):
         if isinstance(value, Choice):
             return Choice([(g, self.snapshot(v, node, depth - 1)) for g, v in value.options])
         if isinstance(value, Stream) and value.is_context:
-            self.blind_spot = f"the context manager on line {node.lineno} is entered out of sight"
+            self.lose_track("a context manager is entered out of sight")
         return self.collect(value, node) if isinstance(value, Stream) else value
 
     def write(

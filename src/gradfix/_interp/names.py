@@ -45,6 +45,8 @@ def load(m: Machine, node: ast.Name) -> Value:
     if name in _BUILTINS:
         return m.imported(f"builtins.{name}", node)
     if (customary := m.library.customary(name)) is not None:
+        if not m.is_identified("free", m.frame.file.path, name):
+            m.identify(m.emit(Kind.FREE, node, name), "free", m.frame.file.path, name)
         return m.imported(customary, node)
     return m.identify(m.emit(Kind.FREE, node, name), "free", m.frame.file.path, name)
 

@@ -5,7 +5,9 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
+
+from gradfix._source.span import Span
 
 if TYPE_CHECKING:
     from gradfix._interp.values import Function, Scope, Value
@@ -141,3 +143,10 @@ class Trip:
 
     def spans(self, time: int) -> bool:
         return self.start <= time <= self.end
+
+
+class Gap(NamedTuple):
+    """Something that a run did not follow."""
+
+    reason: str
+    at: Span

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import groupby
 from typing import Any
 
 from gradfix._interp import assignments, budgets, classes, conditions, loops, names, syntax
@@ -17,6 +19,25 @@ from gradfix._interp.values import NONE, Const, Instance, Kind, Stream, Term, Va
 
 
 def run_block(m: Machine, block: Sequence[ast.stmt]) -> None:
+    stretches = m.frame.file.document.repeated
+    if (
+        not stretches
+        or not block
+        or any(m.execution.node.lineno in lines and m.execution.start for lines in stretches)
+    ):
+        _run_each(m, block)
+        return
+    for lines, group in groupby(
+        block, lambda s: next((r for r in stretches if s.lineno in r), None)
+    ):
+        statements = list(group)
+        if lines is None:
+            _run_each(m, statements)
+        else:
+            loops.repeat(m, statements[0], partial(_run_each, m, statements))
+
+
+def _run_each(m: Machine, block: Sequence[ast.stmt]) -> None:
     around, frame = m.execution, m.frame
     outer = around if around.frame is frame and around.start else None
     for node in block:
@@ -125,7 +146,12 @@ def _with(m: Machine, node: ast.With, position: int = 0) -> None:
     else:
         inner = m.library.mode_inside(m, context)
         m.mode = m.mode if inner is None else inner
-        inside(context)
+
+        def body() -> Value:
+            inside(context)
+            return NONE
+
+        m.library.surround(m, context, body)
         m.mode = m.mode if inner is None else mode
 
 

@@ -118,6 +118,7 @@ class Seq(Value):
     is_exact: bool = True  # False: a loop made it, and there may be more entries like these
     operands: Sequence[Operand] = ()  # where it was written out as `[a, b]`
     names: Sequence[str] = ()  # of a named tuple's fields
+    is_unrolled: bool = False  # a loop over it visits every entry, however many there are
 
     @classmethod
     def of(cls, *values: Value) -> Seq:

@@ -15,7 +15,7 @@ from gradfix._interp.records import Binding, Execution, Frame
 from gradfix._interp.values import Choice, Const, Instance, Kind, Seq, Table, Value, terms_in
 from gradfix._rewrite.edits import DetachVariable, Edit, Insert, Replace
 from gradfix._torch import operations
-from gradfix._torch.modules import operation_name
+from gradfix._torch.terms import operation_name
 
 
 class StateCut(NamedTuple):

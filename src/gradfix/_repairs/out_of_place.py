@@ -9,7 +9,7 @@ from typing import NamedTuple
 from gradfix._autograd.graph import Backward
 from gradfix._diagnosis import statements as st
 from gradfix._interp import syntax
-from gradfix._interp.values import Const, Kind, Term
+from gradfix._interp.values import Const, Kind, Term, dotted_name
 from gradfix._rewrite.edits import (
     Carried,
     DropArgument,
@@ -23,6 +23,7 @@ from gradfix._rewrite.edits import (
 from gradfix._source.project import SourceFile
 from gradfix._source.span import Span
 from gradfix._torch import operations
+from gradfix._torch.terms import option_of
 
 
 class Remedy(NamedTuple):
@@ -45,7 +46,7 @@ def remedies(write: Term, backward: Backward, *, changes_weights: bool) -> Itera
 def _rewritten(write: Term) -> Iterator[Remedy]:
     file, node, statement = write.frame.file, write.node, write.by.node
     if write.kind is Kind.CALL:
-        owner = write if "inplace" in write.kwargs else write.receiver
+        owner = write if dotted_name(write.receiver) else write.receiver
         if isinstance(owner, Term) and (drop := _without_flag(owner.origin)):
             yield Remedy("Drop `inplace=True`", drop)
         return
@@ -70,7 +71,7 @@ def _rewritten(write: Term) -> Iterator[Remedy]:
 
 def _without_flag(maker: Term) -> DropArgument | None:
     call, path = maker.node, maker.frame.file.path
-    flag = maker.kwargs.get("inplace") or (maker.args[-1] if maker.args else None)
+    flag = option_of(maker, "inplace") or (maker.args[-1] if maker.args else None)
     if not isinstance(call, ast.Call) or not isinstance(flag, Const):
         return None
     written = [node for node, value in maker.operands if value is flag]
@@ -88,6 +89,6 @@ def _out_of_place(file: SourceFile, call: ast.Call, receiver: str) -> str:
     if has_torch and method in ("fill_", "zero_"):
         maker = "full_like" if method == "fill_" else "zeros_like"
         return f"torch.{maker}({', '.join([receiver, *given])})"
-    if operations.normalised(method) in operations.OVERWRITES or not operations.effect_of(method):
+    if operations.normalised(method) in operations.OVERWRITES or not operations.method(method):
         return f"{receiver}.clone().{method}({', '.join(given)})"
     return f"{receiver}.{method.removesuffix('_')}({', '.join(given)})"

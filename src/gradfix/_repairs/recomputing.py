@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from gradfix._autograd.graph import Node
 from gradfix._autograd.walks import downstream
-from gradfix._diagnosis import autocast, noise
+from gradfix._diagnosis import noise
 from gradfix._diagnosis import statements as st
 from gradfix._diagnosis.crossings import Crossing, crossings
 from gradfix._diagnosis.failures import Diagnosis
@@ -265,8 +265,7 @@ class Recomputer:
         trace = self.trace
         if not isinstance(statement.node, _CARRIABLE) or statement.spans(anchor.start):
             return False
-        casts = any(map(autocast.is_sure_to_cast, autocast.blocks_around(statement)))
-        if casts and not any(autocast.blocks_around(anchor)):
+        if trace.casting_at(statement.start) != trace.casting_at(anchor.start):
             return False
         jumps = (ast.Return, ast.Break, ast.Continue)
         if any(isinstance(inner, jumps) for inner in syntax.statements_in([statement.node])):

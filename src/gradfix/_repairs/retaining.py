@@ -9,8 +9,8 @@ from gradfix._autograd.trace import Trace, span_of
 from gradfix._diagnosis.severed import inputs_of
 from gradfix._rewrite.edits import DropArgument, Edit, Replace, SetKeyword
 from gradfix._source.span import Span
-from gradfix._torch import operations
 from gradfix._torch.operations import Effect
+from gradfix._torch.terms import effect_of
 
 
 def _argument(trace: Trace, backward: Backward) -> ast.expr | ast.keyword | None:
@@ -84,7 +84,7 @@ def _is_penalty(trace: Trace, query: Backward, later: Backward) -> bool:
     waiting, seen = list(later.losses), set()
     while waiting:
         term = waiting.pop()
-        is_cut = operations.effect_of(term.name) in (Effect.DETACH, Effect.COPY, Effect.FRESH)
+        is_cut = effect_of(term) in (Effect.DETACH, Effect.COPY, Effect.FRESH)
         if (
             term.time >= query.term.time
             and term not in seen

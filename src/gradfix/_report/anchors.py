@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from gradfix._report.story import location
+from gradfix._report.story import location, unsaid
 from gradfix._results import Finding, Place
 from gradfix._source.notebook import file_line
 from gradfix._source.reading import UnreadableError, read_bytes
@@ -69,6 +69,7 @@ def account(finding: Finding) -> list[str]:
         label = "Fix" if fix.safety == "safe" else "Unsafe fix"
         order = ", after the fixes that it depends on" if fix.requires else ""
         lines.append(f"{label}{order}: {fix.description}. {fix.effect}")
+    lines += [f"Assumes: {sentence}" for sentence in unsaid(finding, "\n".join(lines))]
     if finding.advice:
         lines.append(f"Advice: {finding.advice}")
     return lines

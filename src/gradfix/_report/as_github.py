@@ -24,7 +24,9 @@ def render_github(result: Result, anchors: Anchors) -> Iterator[str]:
     for skipped in result.skipped:
         properties = {"file": anchors.path(skipped.path), "title": "Not analysed by gradfix"}
         message = f"{skipped.path}: {skipped.reason}"
-        yield _command("error" if skipped.failure else "notice", properties, [message])
+        yield _command(
+            "error" if skipped.failure or skipped.has_backward else "notice", properties, [message]
+        )
 
 
 def _command(name: str, properties: Mapping[str, object], lines: Sequence[str]) -> str:

@@ -7,6 +7,7 @@ import json
 
 from gradfix._report.anchors import Anchors, in_cell
 from gradfix._report.as_json import readable
+from gradfix._report.story import assuming
 from gradfix._results import Finding, Result
 
 _SEVERITIES = {"error": "critical", "warning": "minor"}
@@ -22,7 +23,9 @@ def _issue(finding: Finding, anchors: Anchors) -> dict[str, object]:
     fingerprint = hashlib.sha256(ascii((at.path, finding.id)).encode()).hexdigest()[:32]
     return {
         "check_name": finding.rule,
-        "description": readable(f"{finding.code}: {in_cell(finding.place, finding.message)}"),
+        "description": readable(
+            f"{finding.code}: {in_cell(finding.place, finding.message)}{assuming(finding)}"
+        ),
         "fingerprint": fingerprint,
         "severity": _SEVERITIES[finding.severity],
         "location": {"path": readable(at.path), "lines": {"begin": at.line, "end": at.end_line}},

@@ -7,10 +7,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from importlib.resources import files
 
+from gradfix._report import coverage
 from gradfix._report.order import fixes_in_order
 from gradfix._report.picture import draw_flow
 from gradfix._report.side_by_side import as_text, side_by_side
-from gradfix._report.story import location, window
+from gradfix._report.story import location, unsaid, window
 from gradfix._report.style import counted
 from gradfix._results import Finding, Fix, Place, Result
 from gradfix._version import __version__
@@ -35,7 +36,8 @@ def render_html(result: Result) -> str:
         f"<title>gradfix: {title}</title><style>\n{sheet}</style></head><body>",
         f"<header><p>gradfix {__version__}</p><h1>{title}</h1>",
         f"<p>{counted(len(result.findings), 'finding')} in the "
-        f"{counted(result.files_checked, 'file')} checked; {len(left) or 'none'} left.</p>",
+        f"{counted(result.files_checked, 'file')} checked; {len(left) or 'none'} left. "
+        f"{coverage.tally(result, with_hint=False)}</p>",
         "</header><main>",
         *_body(result, fixed, left),
         "</main></body></html>",
@@ -63,6 +65,11 @@ def _body(result: Result, fixed: Sequence[Finding], left: Sequence[Finding]) -> 
         yield '<h2>All fixes together</h2><section class="card" id="together">'
         yield from (line for change in result.changes for line in side_by_side(change))
         yield "</section>"
+    if missed := coverage.unfollowed(result):
+        yield "<h2>Not followed in full</h2><ul>"
+        for entry in missed:
+            yield f"<li><code>{as_text(coverage.where(entry))}</code>: {_prose(entry.reason or '')}</li>"
+        yield "</ul>"
     if result.skipped:
         yield "<h2>Not analysed</h2><ul>"
         for skipped in result.skipped:
@@ -96,6 +103,8 @@ def _card(number: int, finding: Finding, numbers: Mapping[str, int]) -> Iterator
         yield f"<dt>PyTorch raises</dt><dd>{as_text(finding.raises)}</dd>"
     if finding.fix:
         yield from _fix(finding.fix, finding.included, numbers)
+    for sentence in unsaid(finding, finding.fix.effect if finding.fix else ""):
+        yield f"<dt>Assumes</dt><dd>{_prose(sentence)}</dd>"
     if finding.advice:
         yield f"<dt>Advice</dt><dd>{_prose(finding.advice)}</dd>"
     yield "</dl></div>"

@@ -6,7 +6,7 @@ import base64
 import json
 import re
 
-from gradfix._results import Finding, Fix, Place, Result
+from gradfix._results import Coverage, Finding, Fix, Place, Result
 
 _VERSION = 1
 _SURROGATE = re.compile("[\ud800-\udfff]")
@@ -17,6 +17,7 @@ def render_json(result: Result) -> str:
     report = {
         "version": _VERSION,
         "findings": [_finding(finding) for finding in result.findings],
+        "coverage": [_coverage(entry) for entry in result.coverage],
         "skipped": [
             {**_exact("path", skipped.path), "reason": readable(skipped.reason)}
             for skipped in result.skipped
@@ -36,7 +37,19 @@ def _finding(finding: Finding) -> dict[str, object]:
         "related": [{**_place(p), "message": readable(p.message)} for p in finding.related],
         "raises": finding.raises and readable(finding.raises),
         "advice": finding.advice and readable(finding.advice),
+        "assumptions": list(map(readable, finding.assumptions)),
         "fix": finding.fix and _fix(finding.fix, finding.included),
+    }
+
+
+def _coverage(entry: Coverage) -> dict[str, object]:
+    return {
+        **_exact("path", entry.path),
+        "cell": entry.cell,
+        "line": entry.line,
+        "status": entry.status,
+        "reason": entry.reason and readable(entry.reason),
+        "trains": list(map(readable, entry.trains)),
     }
 
 

@@ -40,7 +40,7 @@ class Described(Protocol):
 def render_sarif(result: Result, anchors: Anchors, rules: Sequence[Described]) -> str:
     driver = {"name": "gradfix", "version": __version__, "rules": [_rule(rule) for rule in rules]}
     invocation = {
-        "executionSuccessful": not any(skipped.failure for skipped in result.skipped),
+        "executionSuccessful": not any(s.failure or s.has_backward for s in result.skipped),
         "toolExecutionNotifications": [_notification(s, anchors) for s in result.skipped],
     }
     run = {
@@ -67,7 +67,7 @@ def _rule(rule: Described) -> _Object:
 def _notification(skipped: Skipped, anchors: Anchors) -> _Object:
     artifact = _artifact(anchors.path(skipped.path))
     return {
-        "level": "error" if skipped.failure else "warning",
+        "level": "error" if skipped.failure or skipped.has_backward else "warning",
         "message": _message(skipped.reason),
         "locations": [{"physicalLocation": {"artifactLocation": artifact}}],
     }

@@ -5,7 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence, Set
 
+from gradfix._report import coverage
 from gradfix._report.changes import code_diffs
+from gradfix._report.story import unsaid
 from gradfix._report.style import Style, counted
 from gradfix._results import Finding, Fix, Place, Result
 from gradfix._rules.catalog import RULES
@@ -64,7 +66,8 @@ def _joined(blocks: Sequence[str]) -> str:
 def _blocks(result: Result, declined: Set[str], *, with_diffs: bool) -> Iterator[str]:
     fixed = [(f, f.fix) for f in result.findings if f.included and f.fix]
     left = [finding for finding in result.findings if not finding.included]
-    yield _overview(result, [fix for _, fix in fixed], len(left))
+    overview = _overview(result, [fix for _, fix in fixed], len(left))
+    yield f"{overview} {coverage.tally(result, with_hint=False)}"
     if fixed:
         yield "## Fixes"
     for number, (finding, fix) in enumerate(fixed, 1):
@@ -75,7 +78,15 @@ def _blocks(result: Result, declined: Set[str], *, with_diffs: bool) -> Iterator
         yield "## Found and left"
     for finding in left:
         title = f"{_where(finding.place)} {finding.code} {finding.rule}"
-        yield f"- {title}: {_prose(finding.message)}\n  - {_why_left(finding, declined)}"
+        is_effect_shown = (
+            finding.fix and finding.fix.safety == "unsafe" and finding.id not in declined
+        )
+        told = finding.fix.effect if finding.fix and is_effect_shown else ""
+        details = [
+            _why_left(finding, declined),
+            *(f"Assumes: {_prose(s)}" for s in unsaid(finding, told)),
+        ]
+        yield "\n  - ".join([f"- {title}: {_prose(finding.message)}", *details])
     if result.skipped:
         yield "## Not analysed"
     for skipped in result.skipped:
@@ -114,6 +125,8 @@ def _explanation(number: int, finding: Finding, fix: Fix) -> str:
     lines += [f"**The repair:** {_prose(fix.description)}", ""]
     if why := _WHY_IT_WORKS.get(finding.code):
         lines += [f"**Why it works:** {why}", ""]
+    for sentence in unsaid(finding, fix.effect):
+        lines += [f"**Assumes:** {_prose(sentence)}", ""]
     return "\n".join([*lines, f"**Effect on training:** {_prose(fix.effect)}"])
 
 

@@ -23,6 +23,16 @@ def headline(finding: Finding, style: Style) -> str:
     return f"{style(location(finding.place) + ':', 'strong')} {label} {style(finding.message)}"
 
 
+def assuming(finding: Finding) -> str:
+    """For a report of one line."""
+    return f" (assumes: {' '.join(finding.assumptions)})" if finding.assumptions else ""
+
+
+def unsaid(finding: Finding, told: str) -> list[str]:
+    """The assumptions that this text, such as a fix's effect, does not spell out already."""
+    return [sentence for sentence in finding.assumptions if sentence[1:-1] not in told]
+
+
 def render_finding(finding: Finding, style: Style, *, preview: bool = True) -> Iterator[str]:
     yield headline(finding, style)
 
@@ -91,6 +101,8 @@ def _verdict(finding: Finding, style: Style, preview: bool) -> Iterator[str]:
             yield from (f"    {line}" for line in _preview(fix, finding.path, style))
         if fix.effect:
             yield from _remark("effect", fix.effect, "strong", style)
+    for sentence in unsaid(finding, fix.effect if fix else ""):
+        yield from _remark("assumes", sentence, "warning", style)
     if finding.advice:
         yield from _remark("advice", finding.advice, "strong", style)
 

@@ -4,9 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Mapping
 
-from gradfix._report.story import headline, location, render_finding
+from gradfix._report import coverage
+from gradfix._report.story import assuming, headline, location, render_finding, unsaid
 from gradfix._report.style import Style, Tone, counted
 from gradfix._results import Finding, Result
+
+_UNREAD_TRAINING = "; it holds a backward pass, so mend it or list it under `exclude`"
 
 
 def render_check(result: Result, style: Style) -> Iterator[str]:
@@ -17,7 +20,8 @@ def render_check(result: Result, style: Style) -> Iterator[str]:
 
 
 def render_concise(result: Result, style: Style) -> Iterator[str]:
-    yield from (headline(finding, style) for finding in result.findings)
+    for finding in result.findings:
+        yield headline(finding, style) + style(assuming(finding))
     yield _total(result, style)
 
 
@@ -30,7 +34,7 @@ def _total(result: Result, style: Style) -> str:
     total = f"Found {found} in {_scope(result)}."
     if fixable := sum(finding.included for finding in result.findings):
         total += f" `gradfix apply` fixes {fixable}."
-    return style(total + _unsafe_hint(result), "strong")
+    return style(f"{total}{_unsafe_hint(result)} {coverage.tally(result)}", "strong")
 
 
 def render_repairs(
@@ -70,23 +74,28 @@ def render_repairs(
     total = f"{'Would fix' if dry_run else 'Fixed'} {counted(len(fixed), 'finding')}"
     if files:
         total += f" in {counted(files, 'file')}"
-    yield style(f"{total}; {len(left) or 'none'} left.{_unsafe_hint(result, declined)}", "strong")
+    total += f"; {len(left) or 'none'} left.{_unsafe_hint(result, declined)}"
+    yield style(f"{total} {coverage.tally(result)}", "strong")
 
 
 def render_skipped(result: Result, style: Style) -> Iterator[str]:
     for skipped in result.skipped:
-        label = style("error:", "error") if skipped.failure else style("skipped", "warning")
-        yield f"{label} {style(f'{skipped.path}: {skipped.reason}')}"
+        is_error = skipped.failure or skipped.has_backward
+        label = style("error:", "error") if is_error else style("skipped", "warning")
+        hint = _UNREAD_TRAINING if skipped.has_backward and not skipped.failure else ""
+        yield f"{label} {style(f'{skipped.path}: {skipped.reason}{hint}')}"
 
 
 def render_notes(result: Result, style: Style) -> Iterator[str]:
     for note in result.notes:
         yield f"{style('note', 'frame')} {style(f'{location(note.place)}: {note.message}')}"
+    yield from coverage.render_reasons(result, style)
 
 
 def _entry(verb: str, tone: Tone, finding: Finding, remedy: str, style: Style) -> list[str]:
     title = f"{location(finding.place)}: {finding.code} {finding.rule}: {finding.message}"
-    details = [f"    {style(line)}" for line in remedy.split("\n") if line]
+    assumed = [f"assumes: {sentence}" for sentence in unsaid(finding, remedy)]
+    details = [f"    {style(line)}" for line in (*remedy.split("\n"), *assumed) if line]
     return [f"{style(verb, tone)} {style(title)}", *details]
 
 
@@ -108,8 +117,9 @@ def _unsafe_hint(result: Result, declined: Collection[str] = ()) -> str:
 
 
 def _nothing_found(result: Result, style: Style) -> str:
-    complete = result.files_checked and not result.skipped
-    return style(f"Nothing found in {_scope(result)}.", "good" if complete else "strong")
+    complete = result.files_checked and not result.skipped and not coverage.unfollowed(result)
+    text = f"Nothing found in {_scope(result)}. {coverage.tally(result)}"
+    return style(text, "good" if complete else "strong")
 
 
 def _scope(result: Result) -> str:

@@ -123,4 +123,5 @@ class Relocate:
 InlineEdit = (
     Detach | Suffix | Unwrap | Replace | DropArgument | SetKeyword | CallModule | OutOfPlace
 )
-Edit = InlineEdit | Insert | DetachVariable | Remove | Relocate
+StatementEdit = Insert | DetachVariable | Remove | Relocate
+Edit = InlineEdit | StatementEdit

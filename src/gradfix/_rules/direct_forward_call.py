@@ -40,6 +40,7 @@ def check(trace: Trace) -> Iterator[Report | HoldBack]:
             message=f"`{call.name}.forward(...)` skips the module's hooks",
             story=[(call.hook_at, "this hook is skipped")] if call.hook_at else (),
             raises=stories.ERRORS[Damage.FREED] if is_crash else None,
+            terms=[call.term],
             candidates=list(_candidates(call, is_crash=is_crash)),
         )
 

@@ -28,12 +28,13 @@ WHY_IT_WORKS = "Only the value is kept, so each iteration's graph can be freed."
 
 @rule("GF303", "graph-hoarding", Stage.TRIM, EXPLANATION, WHY_IT_WORKS)
 def check(trace: Trace) -> Iterator[Report]:
-    for statement, what, collected in hoards(trace):
+    for statement, what, collected, value in hoards(trace):
         edits = tuple(map(Detach, collected))
         yield Report(
             at=edits[0].at,
             severity="warning",
             message=f"`{what}` is collected with its graph, on every trip of the loop",
             story=[(statement, "this keeps each graph alive, and no backward pass needs it")],
+            terms=[value],
             candidates=[Candidate(f"Detach `{what}`", edits, Promise.SAME_GRADIENTS)],
         )

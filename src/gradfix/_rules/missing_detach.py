@@ -60,7 +60,7 @@ def _shares_on_purpose(diagnosis: Diagnosis, earlier: Backward, nodes: set[Node]
 def _crash(diagnosis: Diagnosis, backward: Backward, nodes: set[Node]) -> Report:
     trace = diagnosis.trace
     links = crossings(trace, backward, nodes, by_anyone=False)
-    risk = None
+    risk = diagnosis.risk_from_settings if diagnosis.failure.is_silent else None
     if _ends_a_term(trace, backward, links):
         risk = "a whole term of the loss then trains nothing, which may not be what was meant"
     elif _trains_jointly(trace, backward, nodes):
@@ -167,6 +167,9 @@ def _candidates(
 ) -> list[Candidate]:
     cutter = cuts.Cutter(trace, backward, by_anyone=promise is Promise.SAME_GRADIENTS)
     plans = list(cutter.plans(links)) if links else []
-    if any(other.is_query for other in trace.backwards):
+    is_checkpointed = any(node.context for node in backward.reach)
+    if any(other.is_query for other in trace.backwards) or (
+        is_checkpointed and not cutter.by_anyone
+    ):
         plans += [cut.keeping_grad() for cut in plans if not cutter.by_anyone or cut is plans[0]]
     return [Candidate(f"Detach `{cut.what}`", cut.edits, promise, risk, cut.at) for cut in plans]

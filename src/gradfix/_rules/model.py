@@ -14,6 +14,7 @@ from gradfix._source.span import Span
 if TYPE_CHECKING:
     from gradfix._autograd.graph import Backward, Node
     from gradfix._autograd.trace import Failure, Trace
+    from gradfix._interp.values import Term
 
 Story = Sequence[tuple[Span, str]]
 
@@ -49,6 +50,11 @@ class Candidate:
     risk: str | None = None  # why it is unsafe
     at: Span | None = None  # where the finding is shown if this candidate is taken
     is_same_run: bool = False  # the interpreter takes the same path before and after
+    unconfirmed: tuple[str, ...] = ()  # the guesses without which it does not hold; by the engine
+
+    @property
+    def is_safe(self) -> bool:
+        return self.risk is None and not self.unconfirmed
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,6 +69,8 @@ class Report:
     failure: Failure | None = None
     mends: set[Node] | None = None  # the broken nodes of `failure` that the fix answers for
     backwards: Sequence[Backward] = ()  # others that it concerns
+    terms: Sequence[Term] = ()  # what else it is about, for finding the guesses that bear on it
+    assumptions: tuple[str, ...] = ()  # filled in by the engine
     diagram: Diagram | None = None
     has_own_cause: bool = False  # it is told beside other reports on the same failure
 

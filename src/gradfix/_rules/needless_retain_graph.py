@@ -49,18 +49,12 @@ def _reason_to_keep(trace: Trace, backward: Backward) -> str | None:
     if backward.creates_graph:
         return "beside `create_graph=True` it changes nothing"
     if trace.gap:
-        return f"a part of the program was not analysed: {trace.gap}"
+        return f"a part of the program was not analysed: {trace.gap.reason}"
     later_calls = {b.term.node for b in trace.backwards if b.term.time > backward.term.time}
     if trace.unseen_hook and (trace.is_open or later_calls - {backward.term.node}):
         return "a forward hook may keep a part of this graph"
     if trace.unseen_sharing:
         return trace.unseen_sharing
-    is_followed = any(
-        b.term.trip is backward.term.trip and b.term.time > backward.term.time
-        for b in trace.backwards
-    )
-    if trace.fuses_outputs and is_followed:
-        return "the outputs of a compiled or checkpointed call share one node"
     saving = {node: guard for node, guard in backward.reach.items() if node.saves}
     for node, reached in saving.items():
         if node.is_foreign:

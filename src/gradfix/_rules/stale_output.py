@@ -43,6 +43,7 @@ def check(trace: Trace) -> Iterator[Report]:
                 f"Read `{r.fresh}` instead of `{r.stale}`",
                 r.edits,
                 Promise.NO_FAULT,
+                diagnosis.risk_from_settings,
                 at=r.edits[0].at,
             )
             for r in (renamings(diagnosis) if diagnosis.moment_is_past else ())

@@ -19,8 +19,8 @@ ERRORS = {
 NO_GRAD = "RuntimeError: element 0 of tensors does not require grad and does not have a grad_fn"
 
 
-def error_of(failure: Failure) -> str:
-    return ERRORS[failure.first.damage]
+def error_of(failure: Failure) -> str | None:
+    return None if failure.is_silent else ERRORS[failure.first.damage]
 
 
 def maker_of(trace: Trace, nodes: Iterable[Node], seen_from: Term) -> tuple[Span, str]:
@@ -48,6 +48,8 @@ def story_of(trace: Trace, failure: Failure, nodes: Collection[Node]) -> Story:
     built, name = maker_of(trace, broken, needing)
     if isinstance(fault.cause, Backward):
         harm = "this backward pass frees it"
+    elif fault.is_silent:
+        harm = "this step changes its weights, and autograd does not notice"
     elif fault.cause.step is not None:
         harm = "this step changes weights that it saved"
     else:

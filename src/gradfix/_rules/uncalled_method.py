@@ -41,5 +41,6 @@ def check(trace: Trace) -> Iterator[Report]:
             message=f"`{term.name}` is not called, {_CONSEQUENCES[outcome]}",
             raises=_RAISES if outcome is Outcome.RAISES else None,
             candidates=[Candidate(f"Call `{term.name}`", (edit,), Promise.NO_FAULT, risk)],
+            terms=[term],
             advice="Add the parentheses.",
         )

@@ -13,7 +13,7 @@ from gradfix._source.gitignore import Ignores
 from gradfix._source.reading import describe
 from gradfix._source.roots import INSTALL_FOLDERS, project_root
 
-__all__ = ["Discovery", "discover", "project_root", "require"]
+__all__ = ["Discovery", "discover", "possible_callers", "project_root", "require"]
 
 _ENDINGS = (".py", ".ipynb")
 _SKIPPED_FOLDERS = INSTALL_FOLDERS | {
@@ -65,6 +65,12 @@ def discover(
     )
 
 
+def possible_callers(root: Path) -> list[Path]:
+    """All of a project's own code: what is ignored or excluded still runs the rest."""
+    walk = _Walk([root], lambda path: False, heeds_git=False)
+    return sorted(set(walk.files_under(root)), key=lambda file: file.parts)
+
+
 def require(path: Path) -> os.stat_result:
     try:
         return path.stat()
@@ -73,21 +79,24 @@ def require(path: Path) -> os.stat_result:
 
 
 class _Walk:
-    def __init__(self, roots: Sequence[Path], excluded: Callable[[Path], bool]) -> None:
+    def __init__(
+        self, roots: Sequence[Path], excluded: Callable[[Path], bool], *, heeds_git: bool = True
+    ) -> None:
+        self.heeds_git = heeds_git
         self.roots = roots
         self.excluded = excluded
         self.problems: dict[Path, str] = {}
 
     def files_under(self, root: Path) -> Iterator[Path]:
         heeds_exclusions = not self.excluded(root)
-        pending = [(root, Ignores.above(root))]
+        pending = [(root, Ignores.above(root) if self.heeds_git else Ignores())]
         while pending:
             folder, ignores = pending.pop()
             entries = self._entries(folder)
             names = {entry.name for entry in entries}
             if folder != root and names & _ENVIRONMENT_MARKS:
                 continue
-            if ".git" in names or ".gitignore" in names:
+            if self.heeds_git and (".git" in names or ".gitignore" in names):
                 ignores = ignores.within(folder, is_repository=".git" in names)
             for entry in entries:
                 is_folder = _is_folder(entry)

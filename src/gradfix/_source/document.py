@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -28,6 +29,14 @@ class Position(NamedTuple):
     column: int
     cell: int | None
     excerpt: str
+
+
+class LeftOut(NamedTuple):
+    """A cell that does not parse."""
+
+    cell: int
+    source: str
+    reason: str
 
 
 @dataclass(frozen=True)
@@ -56,8 +65,23 @@ class Document:
     path: Path
     data: bytes
     text: str  # what `ast` parses; line ends as in the file
-    masked: tuple[str, ...] = ()  # why each cell that does not parse is left out of `text`
+    left_out: tuple[LeftOut, ...] = ()
     parts: tuple[Part, ...] = ()
+    repeated: tuple[range, ...] = ()  # the lines of `text` that a magic runs over and over
+
+    @property
+    def is_notebook(self) -> bool:
+        return is_notebook(self.path)
+
+    @property
+    def masked(self) -> tuple[str, ...]:
+        return tuple(f"cell {cell}: {reason}" for cell, _, reason in self.left_out)
+
+    @cached_property
+    def runs_other_code(self) -> bool:
+        """Whether a cell that is left out, or a magic, may define names that `text` lacks."""
+        magic = re.compile(r"(?m)^\s*%+(run|load|store|pylab|capture)\b")
+        return bool(self.left_out) or any(p.masks and magic.search(p.source) for p in self.parts)
 
     @classmethod
     def from_bytes(cls, path: Path, data: bytes) -> Document:
@@ -156,7 +180,7 @@ def _join_cells(path: Path, data: bytes) -> Document:
     from gradfix._source.notebook import code_cells
 
     pieces: list[str] = []
-    parts, masked = [], []
+    parts, masked, repeated = [], [], []
     size, line = 0, 1
     for cell, written in code_cells(data).items():
         source = written + "\n"
@@ -168,12 +192,15 @@ def _join_cells(path: Path, data: bytes) -> Document:
         try:
             parsing.parse(opener + python.code, hidden_lines=bool(opener))
         except UnreadableError as error:
-            masked.append(f"cell {cell}: {error}")
+            masked.append(LeftOut(cell, source, str(error)))
             continue
         lead = (_CELL_SEPARATOR if pieces else "") + opener
         first_line = line + len(LINE_END.findall(lead))
         parts.append(Part(source, size + len(lead), first_line, cell, python.masks))
+        for stretch in python.repeated:
+            first, last = (first_line + len(LINE_END.findall(source, 0, at)) for at in stretch)
+            repeated.append(range(first, last + (stretch[1] < len(source))))
         pieces.append(lead + python.code)
         size += len(pieces[-1])
         line = first_line + len(LINE_END.findall(source))
-    return Document(path, data, "".join(pieces), tuple(masked), tuple(parts))
+    return Document(path, data, "".join(pieces), tuple(masked), tuple(parts), tuple(repeated))

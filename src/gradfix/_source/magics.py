@@ -32,15 +32,18 @@ _TOKEN = re.compile(
 class Masked(NamedTuple):
     code: str
     masks: tuple[tuple[int, int], ...]  # the stretches of `code` that differ from the cell
+    repeated: tuple[tuple[int, int], ...]  # the stretches that `timeit` runs over and over
 
 
 def mask_magics(source: str) -> Masked | None:
     """None for a cell in another language."""
-    masks, at = [], 0
+    masks, repeated, at = [], [], 0
     while header := _CELL_MAGIC.match(source, at):
         if header[1] not in _WRAPS_PYTHON:
             return None
         start, at = header.start(1) - len("%%"), header.end()
+        if _repeats(header[0].lstrip()[1:]):
+            repeated.append((at + 1, len(source)))
         start = len(source[:start].rstrip(" \t"))
         opens_block = starts_indented(source[at:]) and not _CELL_MAGIC.match(source, at)
         masks.append(_mask(source, start, at, BLOCK_OPENER if opens_block else "..."))
@@ -53,11 +56,20 @@ def mask_magics(source: str) -> Masked | None:
         if command := _COMMAND.match(source, at):
             masks.append(_mask_command(source, command))
             at = command.end()
+            if _repeats(command["command"]):
+                repeated.append((command.start(), at))
         elif command := _HELP.match(source, at):
             masks.append(_mask(source, *command.span("command"), "..."))
             at = command.end()
         at = _next_statement(source, at)
-    return Masked(apply_splices(source, masks), (*preamble, *(mask[:2] for mask in masks)))
+    return Masked(
+        apply_splices(source, masks), (*preamble, *(mask[:2] for mask in masks)), tuple(repeated)
+    )
+
+
+def _repeats(magic: str) -> bool:
+    is_once = all(re.search(rf"\s-{flag}\s*1\b", magic) for flag in "nr")
+    return magic.startswith("%timeit") and not is_once
 
 
 def _mask_command(source: str, command: re.Match[str]) -> Splice:

@@ -6,8 +6,8 @@ from gradfix._interp.conditions import unknown_condition
 from gradfix._interp.guards import TRUE
 from gradfix._interp.machine import Machine
 from gradfix._interp.records import Call
-from gradfix._interp.values import YES, Const, Term, Value
-from gradfix._torch import roles
+from gradfix._interp.values import YES, Const, Instance, Term, Value
+from gradfix._torch import modules, roles
 
 SWITCHES = ("eval", "train")
 
@@ -18,14 +18,22 @@ class Modes:
     def __init__(self) -> None:
         self._out_of_training: dict[Term, bool] = {}  # with: for sure
 
-    def switch(self, module: Value, method: str, call: Call) -> Value:
+    def switch(self, m: Machine, module: Value, method: str, call: Call) -> Value:
         flag = Const(False) if method == "eval" else call.argument(0, "mode") or YES
-        for term in roles.shadows(module):
-            if isinstance(flag, Const) and flag.value:
+        is_training = isinstance(flag, Const) and flag.value
+        if is_training and not self._out_of_training:
+            return module
+        parts = modules.descendants(m, module) if isinstance(module, Instance) else [(TRUE, module)]
+        for term in (shadow for _, part in parts for shadow in roles.shadows(part)):
+            if is_training:
                 self._out_of_training.pop(term, None)
             else:
                 self._out_of_training[term] = isinstance(flag, Const)
         return module
+
+    def is_evaluating(self, module: Term) -> bool:
+        """Whether it has been, or may have been, taken out of training mode."""
+        return module.origin in self._out_of_training
 
     def is_training(self, m: Machine, attribute: Term) -> int | None:
         if any(map(self._out_of_training.get, roles.shadows(attribute.receiver))):

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable
-from dataclasses import dataclass, field
+from collections.abc import Hashable
 from functools import cache, partial
 
 from gradfix._interp import classes, loops
 from gradfix._interp.container_methods import sequence_method, spread, update_table
 from gradfix._interp.containers import get_item, table_items
 from gradfix._interp.functions import object_frame
-from gradfix._interp.guards import FALSE, TRUE
+from gradfix._interp.guards import TRUE
 from gradfix._interp.machine import Machine
 from gradfix._interp.records import Call
 from gradfix._interp.values import (
@@ -31,80 +30,14 @@ from gradfix._interp.values import (
 from gradfix._torch import spellings
 from gradfix._torch.events import (
     Copy,
+    Plain,
     Whole,
 )
+from gradfix._torch.hooks import Hooks
+from gradfix._torch.libraries import readers
+from gradfix._torch.terms import layer_name
 
 _MODULES_LISTED = 12
-
-
-@dataclass(slots=True, eq=False, repr=False)
-class Hook:
-    function: Value
-    guard: int
-    is_early: bool
-    time: int
-
-
-@dataclass(slots=True)
-class Hooks:
-    by_module: dict[Value, list[Hook]] = field(default_factory=dict)
-    run: set[Hook] = field(default_factory=set)
-    were_copied: bool = False  # a copy of a module has its hooks too, which is not followed
-    count: int = 0  # grows with each registration and each firing
-
-    def of(self, module: Value) -> list[Hook]:
-        return self.by_module.get(module.origin if isinstance(module, Term) else module, [])
-
-    def register(self, m: Machine, module: Value, name: str, call: Call) -> Value:
-        self.count += 1
-        may_go = m.guards.doubt if ".remove()" in m.frame.file.document.text else FALSE
-        for guard, option in options_of(module):
-            guard = m.guards.without(guard, may_go)
-            hook = Hook(
-                call.argument(0, "hook") or NONE,
-                m.guards.both(m.live, guard),
-                "pre" in name,
-                m.time,
-            )
-            key = option.origin if isinstance(option, Term) else option
-            self.by_module.setdefault(key, []).append(hook)
-        return m.emit(Kind.METHOD, call.node, name, module)
-
-    def around(
-        self, m: Machine, module: Value, call: Call, forward: Callable[[Call], Value]
-    ) -> Value:
-        hooks = self.of(module) if self.count else None
-        if not hooks:
-            return forward(call)
-        for hook in hooks:
-            given = self._fire(m, hook, module, call) if hook.is_early else None
-            if isinstance(given, (Seq, Term)):
-                args = [v for _, v in (given if isinstance(given, Seq) else Seq.of(given)).entries]
-                call = Call(call.node, args, call.kwargs, call.operands)
-        result = forward(call)
-        for hook in hooks:
-            if not hook.is_early:
-                replaced = options_of(self._fire(m, hook, module, call, result))
-                result = m.choose((g, result if isinstance(v, Const) else v) for g, v in replaced)
-        return result
-
-    def _fire(self, m: Machine, hook: Hook, module: Value, call: Call, *output: Value) -> Value:
-        self.run.add(hook)
-        self.count += 1
-        given = call.with_args(module, Seq.of(*call.args), *output)
-
-        def fire(is_set: Value) -> Value:
-            with object_frame(m, module, given):
-                result = m.call(hook.function, given) if getattr(is_set, "value", False) else NONE
-            return NONE if isinstance(hook.function, Term) or _is_report(result) else result
-
-        return m.each(m.boolean(hook.guard), fire)
-
-
-def _is_report(value: Value) -> bool:
-    return isinstance(value, Term) and (
-        value.name in ("append", "update") or dotted_name(value.receiver) == "builtins.print"
-    )
 
 
 def is_module(value: Value | None) -> bool:
@@ -172,13 +105,6 @@ def whole(m: Machine, module: Value, call: Call) -> Value:
     return m.note(Whole(), call.node, module, [Seq("tuple", parts)])
 
 
-def parameters(m: Machine, module: Value, name: str, call: Call) -> Value:
-    term = m.emit(Kind.METHOD, call.node, "parameters", whole(m, module, call))
-    item = spread(m, term, call)
-    entry = Seq.of(m.unknown(call.node), item) if name.startswith("named") else item
-    return Seq("list", [(TRUE, entry)], m.time, is_exact=False)
-
-
 def _listing(m: Machine, instance: Instance, name: str, call: Call) -> Value:
     if name.endswith("children"):
         listed = [
@@ -188,7 +114,7 @@ def _listing(m: Machine, instance: Instance, name: str, call: Call) -> Value:
     else:
         listed = [(guard, NONE, value) for guard, value in descendants(m, instance)]
     is_exact = not isinstance(instance.contents, Seq) or instance.contents.is_exact
-    listed = [entry for entry in listed if _may_be_module(entry[2])]
+    listed = [entry for entry in listed if may_be_module(entry[2])]
     if name.endswith("modules") and len(listed) > _MODULES_LISTED:
         listed, is_exact = [(TRUE, NONE, spread(m, whole(m, instance, call), call))], False
     entries = [
@@ -200,37 +126,17 @@ def _listing(m: Machine, instance: Instance, name: str, call: Call) -> Value:
     return Seq("list", entries, m.time, is_exact)
 
 
-def _may_be_module(value: Value) -> bool:
+def may_be_module(value: Value) -> bool:
     if not isinstance(value, Term):
         return True
     maker = dotted_name(value.origin.receiver)
-    return (
-        spellings.is_layer_class(maker)
-        if maker.startswith("torch.")
-        else (value.kind in (Kind.CALL, Kind.SKIPPED, Kind.EVENT, Kind.ELEMENT))
-    )
-
-
-def layer_name(term: Term) -> str:
-    """`Linear` for a term that is an `nn.Linear(...)`, or a copy of one; otherwise empty."""
-    if term.label is None:
-        term.label = _layer_name(term.origin)
-    return term.label
-
-
-def _layer_name(term: Term) -> str:
-    if isinstance(term.event, Copy) and isinstance(term.args[0], Term):
-        return layer_name(term.args[0])
-    maker = dotted_name(term.receiver) if term.kind is Kind.CALL else term.name
-    is_layer = term.kind in (Kind.CALL, Kind.UNKNOWN) and spellings.is_layer_class(maker)
-    return spellings.last(maker) if is_layer else ""
-
-
-def operation_name(term: Term) -> str:
-    """`relu` for `x.relu()`, `F.relu(x)` and the call of an `nn.ReLU`; empty for an event."""
-    if term.kind is not Kind.CALL or not isinstance(term.receiver, Term):
-        return term.name
-    return layer_name(term.receiver) or spellings.last(dotted_name(term.receiver))
+    if spellings.is_layer_class(maker) or maker.endswith(".load"):
+        return True
+    if maker and readers.makes_data(maker):
+        return False
+    if isinstance(value.event, Copy):
+        return may_be_module(value.args[0])
+    return value.kind in (Kind.CALL, Kind.SKIPPED, Kind.EVENT, Kind.ELEMENT)
 
 
 def run_opaque(m: Machine, kind: Kind, name: str, network: Term, call: Call) -> Value:
@@ -331,20 +237,18 @@ def inherited(m: Machine, hooks: Hooks, instance: Instance, name: str) -> Value 
                 ),
             )
             return table
-        case "parameters" | "named_parameters":
-            return Native(partial(parameters, m, instance, name))
         case "modules" | "named_modules" | "children" | "named_children":
             return Native(partial(_listing, m, instance, name))
         case "add_module" | "register_module" | "register_parameter" | "register_buffer":
             return Native(partial(_add, m, instance, name))
         case "register_forward_hook" | "register_forward_pre_hook":
             return Native(partial(hooks.register, m, instance, name))
-        case "zero_grad" | "requires_grad_" | "load_state_dict":
+        case "zero_grad" | "requires_grad_" | "load_state_dict" | "update_parameters":
             return Native(partial(_on_whole, m, instance, name))
         case "register_backward_hook" | "register_full_backward_hook":
             return Native(partial(_on_whole, m, instance, name))
-        case "state_dict" | "buffers" | "named_buffers":
-            return Native(lambda call: m.unknown(call.node))
+        case "state_dict" | "buffers" | "named_buffers" | "no_sync":
+            return Native(lambda call: m.note(Plain(), call.node))
         case "apply":
             return Native(partial(_apply, m, instance))
     is_cast = name in ("cpu", "float", "double", "half", "bfloat16", "type")
@@ -352,10 +256,8 @@ def inherited(m: Machine, hooks: Hooks, instance: Instance, name: str) -> Value 
 
 
 def _apply(m: Machine, instance: Instance, call: Call) -> Value:
-    # Initialisers are the rule before training; in a loop it may freeze, clip or reset.
     function = call.argument(0, "fn")
-    is_initialiser = "init" in getattr(function, "name", "") and m.trip is None
-    if function is not None and not is_initialiser:
+    if function is not None:
 
         def visit(module: Value) -> None:
             m.call(function, call.with_args(module))

@@ -14,13 +14,16 @@ from gradfix._interp.values import (
     options_of,
     terms_in,
 )
-from gradfix._torch import conventions, modules, operations, spellings
+from gradfix._torch import parameters, spellings
 from gradfix._torch.events import (
     Copy,
+    Parameter,
     Reparametrized,
     Whole,
     Wrapped,
 )
+from gradfix._torch.guesses import by_name
+from gradfix._torch.terms import constructor_of, layer_name, weights_of
 
 _PARTS = frozenset({Kind.ATTRIBUTE, Kind.ITEM, Kind.ELEMENT})
 _MADE_UNSEEN = (Kind.CALL, Kind.METHOD, Kind.SKIPPED, Kind.FOREIGN)
@@ -74,6 +77,8 @@ class Roles:
         self.optimizers: dict[Term, None] = {}
         self.called: set[Term] = set()
         self._registered: set[Term] = set()  # held by a module whose parameters are asked for
+        self.told_apart: set[Term] = set()  # layers whose parameters are used one by one
+        self.asked_if_trainable: set[Value | None] = set()
         self.used: dict[Term, set[str]] = {}
         for term in log:
             kind = term.kind
@@ -88,6 +93,8 @@ class Roles:
                 self._note_call(term)
             elif kind is Kind.EVENT:
                 self._note_event(term)
+            elif kind is Kind.ATTRIBUTE:
+                self._note_attribute(term)
             elif kind is Kind.FOREIGN and term.args:
                 self._note_annotation(term)
         for term, methods in self.used.items():
@@ -101,7 +108,7 @@ class Roles:
 
     def _note_stepped_by_helper(self, term: Term) -> None:
         for optimizer in origins(term.args[0]):
-            if "scaler" in conventions.name_of(term.receiver).lower():
+            if is_scaler(term.receiver) or by_name.is_scaler(by_name.name_of(term.receiver)):
                 self.optimizers[optimizer] = None
 
     def _note_call(self, term: Term) -> None:
@@ -110,7 +117,7 @@ class Roles:
             self.called.update(origins(term.receiver))
         elif spellings.is_layer_class(maker):
             self.modules.add(term)
-            if operations.has_weights(spellings.last(maker)):
+            if weights_of(term):
                 self.networks[term] = None
         elif spellings.is_optimizer_class(maker):
             self.optimizers[term] = None
@@ -122,6 +129,8 @@ class Roles:
     def _note_event(self, term: Term) -> None:
         if isinstance(term.event, Whole):
             self._registered.update(part.origin for part in terms_in(term.args[0]))
+        elif isinstance(term.event, Parameter):
+            self.told_apart.update(origins(term.receiver))
         elif isinstance(term.event, Copy):
             original = origins(term.args[0])[0]
             if original in self.networks or "parameters" in self.used.get(original, ()):
@@ -130,8 +139,14 @@ class Roles:
                 self.modules.add(term)
         elif isinstance(term.event, (Wrapped, Reparametrized)):
             for module in origins(term.receiver):
-                if not modules.layer_name(module):
+                if not layer_name(module):
                     self._add_module(module)
+
+    def _note_attribute(self, term: Term) -> None:
+        if term.name == "requires_grad":
+            self.asked_if_trainable.add(term.receiver)
+        elif term.name.startswith(("weight", "bias", "in_proj")):
+            self.told_apart.update(origins(term.receiver))
 
     def _note_annotation(self, term: Term) -> None:
         declared = term.args[0]
@@ -142,12 +157,12 @@ class Roles:
     def _judge(self, term: Term, methods: set[str]) -> None:
         if isinstance(term.event, Whole):
             return
-        if modules.layer_name(term):
+        if layer_name(term):
             self.modules.add(term)
-            if operations.has_weights(modules.layer_name(term)):
+            if weights_of(term):
                 self.networks[term] = None
             return
-        name = conventions.name_of(term)
+        name = by_name.name_of(term)
         is_stepped = "step" in methods and "forward" not in methods and term not in self.called
         has_parameters = "<given parameters>" in methods or "zero_grad" in methods
         is_optimizer_subclass = term.kind is Kind.UNKNOWN and spellings.is_optimizer_class(
@@ -155,8 +170,8 @@ class Roles:
         )
         if (
             is_optimizer_subclass
-            or (is_stepped and (has_parameters or conventions.is_optimizer(name)))
-            or ("zero_grad" in methods and conventions.is_optimizer(name))
+            or (is_stepped and (has_parameters or by_name.is_optimizer(name)))
+            or ("zero_grad" in methods and by_name.is_optimizer(name))
         ):
             self.optimizers[term] = None
         elif term in self.optimizers:
@@ -166,7 +181,7 @@ class Roles:
             and ("forward" in methods or term in self.called)
         ):
             self._add_module(term)
-        elif "zero_grad" in methods or ("forward" in methods and conventions.is_network(name)):
+        elif "zero_grad" in methods or ("forward" in methods and by_name.is_network(name)):
             self.networks[term] = None
         elif "forward" in methods:
             self.called.add(term)
@@ -174,24 +189,47 @@ class Roles:
     def _judge_called(self, term: Term) -> None:
         if term in self.networks or term in self.modules:
             return
-        if modules.layer_name(term):
+        if layer_name(term):
             self._judge(term, set())
             return
         is_part = any(ancestor in self.networks for ancestor in ancestors_of(term))
         is_child = term in self._registered and term.kind in _MADE_UNSEEN
         is_child &= not dotted_name(term.receiver).startswith(("torch", "builtins", "functools"))
-        if is_part or is_child or conventions.is_network(conventions.name_of(term)):
+        if is_part or is_child or by_name.is_network(by_name.name_of(term)):
             self.networks[term] = None
 
 
 def _is_given_parameters(call: Term) -> bool:
-    for item in terms_in(call.argument(0, "params")):
-        source = item.receiver
-        if item.name == "*" and isinstance(source, Term) and source.name == "parameters":
-            return True
-    return False
+    return any(map(parameters.is_listed, terms_in(call.argument(0, "params"))))
+
+
+def is_scaler(value: Value | None) -> bool:
+    made = origins(value)
+    return bool(made) and all(spellings.is_scaler_class(dotted_name(t.receiver)) for t in made)
+
+
+def is_modelled(network: Term) -> bool:
+    """Whether this is, or is a part of, a layer of torch or a model from a zoo that is known."""
+    lineage = (network, *ancestors_of(constructor_of(network)))
+    return any(
+        layer_name(part) or spellings.is_pretrained_factory(dotted_name(made.receiver) or made.name)
+        for part in lineage
+        for made in [constructor_of(part)]
+    )
 
 
 def shadows(value: Value | None) -> Iterator[Term]:
     for _, option in options_of(value) if value else ():
         yield from (option.shadow,) if isinstance(option, Instance) else origins(option)
+
+
+def gives_one_tensor(network: Term) -> bool:
+    """True of torchvision's and timm's classifiers and their parts, but for side outputs."""
+    made = constructor_of(root_of(constructor_of(network)))
+    maker = dotted_name(made.receiver)
+    has_several = any(word in maker for word in ("inception", "googlenet", "segment", "detect"))
+    return (
+        spellings.is_pretrained_factory(maker)
+        and not has_several
+        and "features_only" not in made.kwargs
+    )

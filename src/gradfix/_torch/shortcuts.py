@@ -25,15 +25,26 @@ from gradfix._interp.values import (
     terms_among,
     terms_in,
 )
-from gradfix._torch import conventions, modules, operations, spellings
+from gradfix._torch import operations, spellings
 from gradfix._torch.events import (
     DirectCall,
+    Idle,
     Output,
+    Plain,
     Planned,
     Rerun,
 )
-from gradfix._torch.modules import operation_name
+from gradfix._torch.guesses import by_name
+from gradfix._torch.libraries import readers
 from gradfix._torch.operations import Effect
+from gradfix._torch.terms import (
+    effect_of,
+    gives_tuple,
+    layer_name,
+    operation_name,
+    operation_of,
+    weights_of,
+)
 
 _TERMS_WORTH_A_PLAN = 6
 _COMPUTING = (
@@ -47,7 +58,6 @@ _COMPUTING = (
 )
 _NEUTRAL = (Kind.IMPORT, Kind.FREE, Kind.UNKNOWN)
 _NO_GRAPH = (Effect.DETACH, Effect.COPY, Effect.FRESH, Effect.NUMBER)
-_SAVES_NOTHING = (Effect.VIEW, Effect.PLAIN, *_NO_GRAPH)
 
 
 @dataclass(slots=True)
@@ -67,7 +77,8 @@ class Plan:
     outputs: list[Value]
     result: Value
     dependencies: list[Dependency]
-    hooks: int
+    state: Hashable  # of hooks and modes, when it was made
+    unknown: list[Term]  # the calls in it that have no model
 
 
 class Shortcuts:
@@ -77,7 +88,12 @@ class Shortcuts:
         self.made: list[Plan] = []
 
     def run(
-        self, m: Machine, instance: Instance, call: Call, hooks: int, forward: Callable[[], Value]
+        self,
+        m: Machine,
+        instance: Instance,
+        call: Call,
+        state: Hashable,
+        forward: Callable[[], Value],
     ) -> Value:
         slots: list[Value] = []
         signature = _signature(Seq.of(*call.args, *call.kwargs.values()), slots)
@@ -85,7 +101,7 @@ class Shortcuts:
             return forward()
         key = (instance, signature, *call.kwargs, *(slots.index(slot) for slot in slots))
         plan = self._plans.get((key, True)) or (None if m.mode else self._plans.get((key, False)))
-        if plan is not None and plan.hooks == hooks and m.still_holds(plan.dependencies):
+        if plan is not None and plan.state == state and m.still_holds(plan.dependencies):
             return self._repeat(m, plan, call, slots)
         first, start, live, mode, milestones = len(m.log), m.time, m.live, m.mode, m.milestones
         with m.noting_dependencies() as dependencies:
@@ -99,7 +115,10 @@ class Shortcuts:
             return result
         if (parts := self._condensed(terms, slots, outputs)) is not None:
             older = [entry for entry in dependencies if entry[2].time <= start]
-            plan = Plan(instance, parts, outputs, m.snapshot(result, call.node), older, hooks)
+            unknown = [inner for term in terms for inner in _unknown_in(term)]
+            plan = Plan(
+                instance, parts, outputs, m.snapshot(result, call.node), older, state, unknown
+            )
             self._plans[key, bool(mode)] = plan
             given = [Seq.of(*slots), Seq.of(*outputs)]
             m.note(Planned(plan), call.node, instance.shadow, given)
@@ -117,13 +136,15 @@ class Shortcuts:
         if term.kind is Kind.EVENT:
             if isinstance(term.event, Rerun):  # its parts must not be taken for one
                 return len(term.event.plan.outputs) == 1 and term.mode == mode
-            return isinstance(term.event, (DirectCall, Planned, Output))
+            return isinstance(term.event, (DirectCall, Planned, Output, Idle, Plain))
         if term.kind not in _COMPUTING or term.mode != mode:
             return term.kind in _NEUTRAL and not term.args
         name = operation_name(term)
         if term.kind is not Kind.OPERATOR and _is_special(name):
             return False
-        return term.guard == live or operations.effect_of(name) not in _NO_GRAPH[:2]
+        if _drops_graph_in_part(term):
+            return False
+        return term.guard == live or effect_of(term) not in _NO_GRAPH[:2]
 
     def _condensed(
         self, terms: Sequence[Term], slots: list[Value], outputs: Sequence[Value]
@@ -159,9 +180,7 @@ class Shortcuts:
                     (inner, is_deep or term in deep) for inner, is_deep in inner_part.layers
                 ]
                 part.outside += inner_part.outside
-            part.saves = (
-                part.saves or operations.effect_of(operation_name(term)) not in _SAVES_NOTHING
-            )
+            part.saves = part.saves or _saves(term)
             for inner in inputs[term]:
                 if inner in slot_of:
                     part.slots.add(slot_of[inner])
@@ -175,13 +194,13 @@ class Shortcuts:
 def _inputs(term: Term) -> Sequence[Term]:
     name = operation_name(term)
     is_fact = term.kind is Kind.ATTRIBUTE and name in operations.TENSOR_FACTS
-    if is_fact or operations.effect_of(name) in _NO_GRAPH or name == "sample":
+    if is_fact or effect_of(term) in _NO_GRAPH or name == "sample":
         return ()
-    if spellings.is_inert(dotted_name(term.receiver)):
+    if readers.only_reads(dotted_name(term.receiver)):
         return ()
-    if term.kind is Kind.CALL or term.name == "forward" or isinstance(term.event, Rerun):
+    if term.kind is Kind.CALL or term.name == "forward" or isinstance(term.event, (Rerun, Idle)):
         return terms_among((*term.args, *term.kwargs.values()))
-    if isinstance(term.event, Output) or operations.normalised(name) in operations.SIZE_ONLY:
+    if isinstance(term.event, Output) or name in _SIZE_ONLY:
         return terms_in(term.receiver)
     return terms_among((term.receiver, *term.args, *term.kwargs.values()))
 
@@ -194,7 +213,40 @@ _SPECIAL = spellings.words(
 @cache
 def _is_special(name: str) -> bool:
     is_listed = name in _SPECIAL or name.startswith("register_")
-    return is_listed or name.endswith("_") or conventions.may_freeze(name)
+    return is_listed or name.endswith("_") or by_name.may_freeze(name)
+
+
+_SIZE_ONLY = spellings.words(
+    "view_as expand_as reshape_as type_as to type view reshape expand repeat"
+)
+_STATISTICS = spellings.words("mode mean stddev variance")  # some distributions' have no graph
+
+
+def _drops_graph_in_part(term: Term) -> bool:
+    if term.kind is Kind.ATTRIBUTE:
+        return term.name in _STATISTICS
+    operation = operation_of(term)
+    if operation is None or not operations.has_results_without_graph(operation):
+        return False
+    is_pooling = not any(form.fields for form in operation.forms.values())
+    return not is_pooling or gives_tuple(term, operation)
+
+
+def _saves(term: Term) -> bool:
+    if isinstance(term.event, Rerun):
+        return any(part.saves for part in term.event.plan.parts.values())
+    operation = operation_of(term)
+    return operations.always_saves(operation) if operation else _layer_of(term) is not None
+
+
+def _unknown_in(term: Term) -> Sequence[Term]:
+    if isinstance(term.event, Rerun):
+        return term.event.plan.unknown
+    if term.kind not in (Kind.CALL, Kind.METHOD) or operation_of(term) is not None:
+        return ()
+    maker = dotted_name(term.receiver)
+    is_known = readers.only_reads(maker) or maker.startswith("torch.distributions")
+    return () if is_known else (term,)
 
 
 def _layer_of(term: Term) -> Term | None:
@@ -202,8 +254,7 @@ def _layer_of(term: Term) -> Term | None:
     if not is_run or dotted_name(term.receiver):
         return None
     layer = next(iter(terms_in(term.receiver)), None)
-    name = modules.layer_name(layer) if layer else ""
-    return None if name and not operations.has_weights(name) else layer
+    return None if layer and layer_name(layer) and not weights_of(layer) else layer
 
 
 def _is_field(term: Term, start: int, slots: dict[Term, int]) -> bool:

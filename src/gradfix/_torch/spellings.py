@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import re
-import sys
 
 
 @functools.cache
@@ -22,29 +21,21 @@ CUSTOMARY_IMPORTS = {
 }  # fmt: skip
 FRAMEWORKS = words("torch lightning pytorch_lightning lightning_fabric accelerate")
 
-# What these give back carries no graph, and they keep none that they are given.
-INERT_PACKAGES = (
-    frozenset(sys.stdlib_module_names) - {"builtins", "functools", "operator"}
-) | words(
-    "numpy scipy pandas matplotlib seaborn PIL cv2 skimage sklearn imageio yaml toml h5py tqdm "
-    "wandb tensorboard tensorboardX visdom mlflow gym gymnasium omegaconf easydict librosa"
-)
-_HANDING_ON = words(
-    "itertools random dataclasses typing collections queue heapq copy types weakref contextlib "
-    "threading concurrent multiprocessing bisect"
-)
-_INERT_PREFIXES = (
-    "torch.utils.data", "torch.utils.tensorboard", "torch.optim", "torch.cuda", "torch.backends",
-    "torch.nn.init", "torch.device", "torch.save", "torch.load", "torch.distributed.all_reduce",
-    "torchvision.datasets", "torchvision.utils", "torchvision.io",
-)  # fmt: skip
 
 LIST_MODULES = words("torch.nn.Sequential torch.nn.ModuleList torch.nn.ParameterList")
 DICT_MODULES = words("torch.nn.ModuleDict torch.nn.ParameterDict")
-WRAPPERS = words(
-    "torch.nn.DataParallel torch.nn.DistributedDataParallel torch.compile torch.jit.script "
-    "torch.nn.SyncBatchNorm.convert_sync_batchnorm torch.distributed.fsdp.FullyShardedDataParallel "
-    "torch.nn.utils.parametrizations.spectral_norm torch.nn.utils.parametrizations.weight_norm"
+
+
+REPLICATING = words("torch.nn.DistributedDataParallel")
+COMPILING = words("torch.compile torch.jit.script torch.jit.trace")
+WRAPPERS = (
+    REPLICATING
+    | COMPILING
+    | words(
+        "torch.nn.DataParallel torch.nn.SyncBatchNorm.convert_sync_batchnorm "
+        "torch.distributed.fsdp.FullyShardedDataParallel "
+        "torch.nn.utils.parametrizations.spectral_norm torch.nn.utils.parametrizations.weight_norm"
+    )
 )
 RECURRENT_LAYERS = words("LSTM GRU RNN LSTMCell MultiheadAttention")
 MODULE_METHODS = words(
@@ -122,14 +113,14 @@ def reparametrization(name: str) -> str | None:
 
 
 @functools.cache
-def is_inert(name: str) -> bool:
-    if name.endswith("Tensor"):
-        return False
-    return name.partition(".")[0] in INERT_PACKAGES or name.startswith(_INERT_PREFIXES)
+def is_scaler_class(name: str) -> bool:
+    return name.startswith("torch.") and last(name) in ("GradScaler", "ShardedGradScaler")
 
 
 @functools.cache
-def is_sink(name: str) -> bool:
-    """Whether an inert function is also sure to give back none of its arguments."""
-    package = name.partition(".")[0]
-    return package not in _HANDING_ON and not name.startswith("torch.utils.data")
+def is_quantizing(name: str) -> bool:
+    """Whether it puts observers on a network's layers, as forward hooks."""
+    return name.startswith("torch.") and ".quantization." in name and last(name) in _QUANTIZING
+
+
+_QUANTIZING = words("prepare prepare_qat")

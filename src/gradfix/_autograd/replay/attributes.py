@@ -7,12 +7,16 @@ from collections.abc import Iterable, Iterator
 
 from gradfix._autograd.graph import Edge, Node, Tensor
 from gradfix._autograd.replay.state import State
-from gradfix._autograd.replay.tensors import Input
+from gradfix._autograd.replay.tensors import Input, share_memory
 from gradfix._interp import syntax
-from gradfix._interp.guards import TRUE
+from gradfix._interp.containers import whole_number
+from gradfix._interp.guards import FALSE, TRUE
 from gradfix._interp.values import Choice, Const, Count, Instance, Kind, Seq, Term, Value
-from gradfix._torch import conventions, operations, roles, signatures, spellings
-from gradfix._torch.operations import Effect
+from gradfix._torch import operations, probed, roles, spellings
+from gradfix._torch.events import Parameter
+from gradfix._torch.guesses import by_name, signatures
+from gradfix._torch.guesses.record import Belief
+from gradfix._torch.terms import layer_of, weights_of
 
 _PARAMETER_NAMES = spellings.words("weight bias weight_orig weight_g weight_v in_proj_weight")
 
@@ -21,14 +25,20 @@ def imported(_: State, term: Term) -> Tensor:
     return Tensor(hash(term.name), is_inert=True)
 
 
-def _may_bring_graph(name: str) -> bool:
-    is_plain = conventions.is_data(name) or conventions.is_number(name) or name == "training"
-    return not is_plain and not conventions.is_settings(name)
+def parameter(state: State, term: Term, event: Parameter) -> Tensor:
+    tensors = state.tensors
+    if not event.name:
+        return next((tensor for _, _, tensor in tensors.inputs([term.receiver])), Tensor(0))
+    weights = [
+        w for o in roles.origins(term.receiver) for w in state.ownership.parameter(o, event.name)
+    ]
+    return Tensor(tensors.recipe_of(term, event.name), weights=weights, is_tensor=True)
 
 
 def unseen(state: State, term: Term) -> Tensor:
-    origin, assumed = term.origin, state.assumptions.get(term.origin)
+    origin, assumed = term.origin, state.unbound_outputs.get(term.origin)
     if assumed is not None and (term.node is assumed.at or origin not in state.identities):
+        state.suppose(Belief.OUTPUT, term)
         weights = state.ownership.run_by(assumed.network)
         sources = state.tensors.link(term, [], weights, saves=TRUE)
         for _, node in sources:
@@ -36,10 +46,12 @@ def unseen(state: State, term: Term) -> Tensor:
         state.identities[origin] = Tensor(hash(term.name), sources, is_tensor=True)
     elif origin not in state.identities:
         tensor = state.identities[origin] = Tensor(hash(term.name))
-        tensor.is_inert = conventions.is_settings(term.name)
         is_object = origin in state.roles.networks or origin in state.roles.optimizers
         is_plain = term.kind is Kind.FOREIGN and signatures.is_plain(term.node, term.name)
-        if _may_bring_graph(term.name) and not is_object and not is_plain:
+        is_plain |= not by_name.may_bring_graph(term.name)
+        if is_plain and not is_object and state.suppose(Belief.NO_GRAPH, term):
+            tensor.is_inert = by_name.is_settings(term.name)
+        elif not is_object:
             tensor.sources = state.tensors.foreign(term)
         state.tensors.escape(term, state.tensors.inputs(term.args))
     return state.identities[origin]
@@ -53,9 +65,11 @@ def uncertain(state: State, term: Term) -> Tensor:
     result.sources = [(edge.guard, edge.node) for edge in tensors.edges(inputs)]
     if term.name:  # an instance of one of the project's classes
         result.recipe = state.numbered(hash(term.name))
+        result.is_inert = term.name.startswith("torch.utils.data")
     if term.kind is Kind.PICK:
         objects = [v for v in _flattened(term.args) if isinstance(v, Instance)]
         tensors.escape(term, tensors.inputs(c.value for o in objects for c in o.cells.values()))
+        result.is_inert = bool(inputs) and not objects and all(t.is_inert for _, _, t in inputs)
         if objects or not inputs:
             result.sources = [*result.sources, *tensors.foreign(term)]
     return result
@@ -83,29 +97,36 @@ def _part(state: State, term: Term, inputs: list[Input], name: str) -> Tensor:
     """A field or item of an unknown object."""
     if term.origin in state.identities:
         return state.identities[term.origin]
-    recipe = state.tensors.recipe_of(term, term.name)
-    tensor = state.identities[term.origin] = Tensor(recipe)
-    tensor.is_inert = all(owner.is_inert for _, _, owner in inputs) or conventions.is_settings(name)
-    holder = conventions.name_of(term.receiver)
-    is_plain = not _may_bring_graph(name) or conventions.is_data(holder)
-    tensor.sources = [(edge.guard, edge.node) for edge in state.tensors.edges(inputs)]
-    if tensor.is_inert or is_plain or conventions.is_settings(holder):
-        # A name says that it has no graph, but a graph that was seen to go in says more.
-        tensor.sources = state.tensors.seen_sources(tensor)
-        return tensor
-    parent = roles.parent_of(term)
+    tensors = state.tensors
+    tensor = state.identities[term.origin] = Tensor(tensors.recipe_of(term, term.name))
+    if all(owner.is_inert or owner.is_number or owner.is_sequence for _, _, owner in inputs):
+        tensor.is_inert = all(owner.is_inert for _, _, owner in inputs)
+        tensor.is_reader = bool(inputs) and all(owner.is_reader for _, _, owner in inputs)
+        if not any(owner.sources for _, _, owner in inputs):
+            return tensor
+    tensor.sources = [(edge.guard, edge.node) for edge in tensors.edges(inputs)]
+    holder, parent = by_name.name_of(term.receiver), roles.parent_of(term)
+    is_plain = (
+        not by_name.may_bring_graph(name) or by_name.is_data(holder) or by_name.is_settings(holder)
+    )
     is_field = parent is not None and (
         parent.kind is Kind.UNKNOWN or parent in state.roles.networks
     )
-    if is_field and term.kind is Kind.ATTRIBUTE:
-        tensor.sources = state.tensors.foreign(term)
+    is_field &= term.kind is Kind.ATTRIBUTE
+    is_object = term.origin in state.roles.networks or term.origin in state.roles.optimizers
+    if is_plain and not is_object and state.suppose(Belief.NO_GRAPH, term):
+        # A name says that it has no graph, but a graph that was seen to go in says more.
+        tensor.sources = tensors.seen_sources(tensor)
+        tensor.is_inert = by_name.is_settings(name) and not tensor.sources
+    elif is_field or not (tensor.sources or is_object or state.suppose(Belief.NO_GRAPH, term)):
+        tensor.sources = tensors.foreign(term)
     return tensor
 
 
 def attribute(state: State, term: Term) -> Tensor:
     tensors, name = state.tensors, term.name
     inputs = tensors.inputs([term.receiver])
-    if name in operations.TENSOR_FACTS:
+    if name in operations.TENSOR_FACTS or name in ("training", "__class__"):
         return Tensor(tensors.recipe_of(term, name), is_inert=True)
     if name == "data":
         result = detached(state, term, inputs, hides_writes=True)
@@ -118,12 +139,61 @@ def attribute(state: State, term: Term) -> Tensor:
         return _gradient(state, term, inputs)
     if name == "param_groups" and (optimizers := state.optimizers(term.receiver, TRUE)):
         return Tensor(0, optimizer=optimizers[0][1])
+    if (of_layer := _of_layer(state, term)) is not None:
+        return of_layer
     if name in _PARAMETER_NAMES and (weights := tensors.network_weights(term.receiver)):
         return Tensor(tensors.recipe_of(term, name), weights=weights, is_tensor=True)
+    if distribution := next((t.distribution for _, _, t in inputs if t.distribution), ""):
+        return of_distribution(state, term, distribution, inputs)
+    if any(tensor.form for _, _, tensor in inputs):
+        return _one_result(state, term, inputs, name)
     if _is_unfollowed(state, inputs):
         return _part(state, term, inputs, name)
-    result = tensors.operate(term, name, Effect.VIEW, inputs)
+    result = tensors.operate(term, name, inputs)
+    share_memory(result, inputs[0][2])
     result.is_tensor &= name in ("T", "mT", "real", "values")
+    return result
+
+
+def _of_layer(state: State, term: Term) -> Tensor | None:
+    """A parameter of one of torch's layers, or one of its settings or buffers."""
+    layers, name = roles.origins(term.receiver), term.name
+    if len(layers) != 1 or (made := layers[0]).kind is Kind.UNKNOWN or not layer_of(made):
+        return None
+    if name in _PARAMETER_NAMES or name in weights_of(made):
+        weights = state.ownership.parameter(made, name)
+        return Tensor(state.tensors.recipe_of(term, name), weights=weights, is_tensor=True)
+    has_parts = any("." in weight or weight[-1].isdigit() for weight in weights_of(made))
+    return None if has_parts else Tensor(state.tensors.recipe_of(term, name), is_inert=True)
+
+
+def of_distribution(state: State, term: Term, distribution: str, inputs: list[Input]) -> Tensor:
+    tensors, name = state.tensors, term.name
+    without_graph = probed.members_without_graph(distribution)
+    if name in (without_graph or ()) or name in ("sample", "sample_n", "enumerate_support"):
+        return Tensor(tensors.recipe_of(term, name), is_tensor=True)
+    if without_graph is None and name == "mode":  # it is built from another, whose mode it takes
+        inputs = tensors.doubted(inputs)
+    saves = TRUE if name in ("log_prob", "entropy") else state.guards.doubt
+    result = tensors.operate(term, name, inputs, saves)
+    result.distribution = "Distribution" if name.endswith("dist") else ""
+    result.is_tensor = not result.distribution
+    return result
+
+
+def _one_result(state: State, term: Term, inputs: list[Input], key: int | str | None) -> Tensor:
+    """One of the several results of an operation, by its position or its field."""
+    with_graph: list[Input] = []
+    for guard, through, tensor in inputs:
+        graphs, fields = (tensor.form.graphs, tensor.form.fields) if tensor.form else ((True,), ())
+        position = fields.index(key) if isinstance(key, str) and key in fields else key
+        if isinstance(position, int) and -len(graphs) <= position < len(graphs):
+            graphs = [graphs[position]]
+        if any(graphs):
+            entry = (guard, through, tensor)
+            with_graph += [entry] if all(graphs) else state.tensors.doubted([entry])
+    result = state.tensors.operate(term, term.name, with_graph)
+    result.is_tensor, result.is_integer = True, not with_graph
     return result
 
 
@@ -134,7 +204,7 @@ def _gradient(state: State, term: Term, inputs: list[Input]) -> Tensor:
     if not weights and _is_unfollowed(state, inputs) and not _is_cleared_at_once(term):
         # It may be any network's parameter.
         doubt = state.guards.doubt
-        weights = [(doubt, weight) for weight in state.ownership.weights.values()]
+        weights = [(doubt, weight) for weight in state.ownership.every]
     if not _is_cleared_at_once(term):
         state.gradients.read(term, term.guard, weights)
     result = Tensor(state.tensors.recipe_of(term, "grad"), is_tensor=True, gradient_of=weights)
@@ -203,7 +273,16 @@ def item(state: State, term: Term) -> Tensor:
         weights = [(state.guards.both(guard, g), w) for g, w in tensors.weights_in(inputs)]
         return Tensor(tensors.recipe(term.receiver), weights=weights, is_tensor=True)
     if isinstance(term.receiver, Seq) or term.name == "*":
-        return tensors.operate(term, "", Effect.PLAIN, inputs)
+        return tensors.operate(term, "", inputs)
+    if any(tensor.form for _, _, tensor in inputs):
+        if isinstance(index, Seq):  # a slice of the tuple
+            part = tensors.operate(
+                term, "", tensors.doubted(inputs) if _is_mixed(inputs) else inputs
+            )
+            part.is_sequence = True
+            return part
+        position = int(term.name) if term.name.isdecimal() else whole_number(index)
+        return _one_result(state, term, inputs, position)
     if _is_unfollowed(state, inputs):
         return _part(state, term, inputs, key)
     source = term.receiver
@@ -211,14 +290,21 @@ def item(state: State, term: Term) -> Tensor:
         return output
     selectors = [s for s in tensors.inputs(term.args) if s[2].is_tensor]
     is_basic = isinstance(index, Const | Count | None) or not selectors
-    effect = (
-        Effect.SAVES_OTHER if not is_basic else Effect.VIEW if _is_literal(term) else Effect.UNSURE
-    )
-    result = tensors.operate(term, term.name, effect, inputs)
+    is_view = is_basic and _is_literal(term)
+    saves = FALSE if is_view else state.guards.doubt if is_basic else TRUE
+    result = tensors.operate(term, term.name, inputs, saves)
+    if is_view:
+        share_memory(result, inputs[0][2])
+    for _, node in result.sources if selectors else ():
+        node.saved = tensors.histories(selectors, state.guards.doubt)
     result.is_tensor |= any(tensor.is_sequence for _, _, tensor in inputs)
     if not any(tensor.is_tensor for _, _, tensor in inputs):
         result.writes = []  # the items of a tuple are separate tensors
     return result
+
+
+def _is_mixed(inputs: list[Input]) -> bool:
+    return any(tensor.form and not all(tensor.form.graphs) for _, _, tensor in inputs)
 
 
 def _is_literal(term: Term) -> bool:

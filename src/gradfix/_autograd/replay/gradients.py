@@ -83,12 +83,27 @@ class Gradients:
         guards = self._guards
         found: dict[object, Fault] = {}
 
-        def note(cause: Backward | Write, node: Node, guard: int) -> None:
-            if guard := guards.plausible(guard):
-                fault = found.setdefault(cause.term, Fault(backward, cause, [], FALSE))
-                fault.guard = guards.either(fault.guard, guard)
+        def note(cause: Backward | Write, node: Node, guard: int, is_silent: bool = False) -> None:
+            if likely := guards.plausible(guard):
+                fault = Fault(backward, cause, [], FALSE, is_silent)
+                fault = found.setdefault((cause.term, is_silent), fault)
+                fault.guard = guards.either(fault.guard, likely)
                 if node not in fault.nodes[-1:]:
                     fault.nodes.append(node)
+            elif backward.suspect is None and guards.suspected(guard):
+                backward.suspect = cause.term
+
+        def note_write(write: Write, node: Node, guard: int) -> None:
+            hidden = TRUE if write.is_silent else node.hides
+            note(write, node, guards.without(guard, hidden))
+            if hidden:
+                unnoticed = guards.both(guard, hidden)
+                note(
+                    write,
+                    node,
+                    unnoticed if write.step else guards.both(unnoticed, guards.doubt),
+                    True,
+                )
 
         for node, reached in backward.reach.items():
             for guard, earlier in node.freed:
@@ -97,7 +112,7 @@ class Gradients:
                 for write in reversed(writes):
                     if write.term.time <= node.term.time:
                         break
-                    note(write, node, guards.both(guards.both(reached, guard), write.guard))
+                    note_write(write, node, guards.both(guards.both(reached, guard), write.guard))
         self.faults += sorted(found.values(), key=lambda fault: fault.cause.term.time)
 
     def _open(self, backward: Backward) -> None:
@@ -127,12 +142,30 @@ class Gradients:
                 backward.meant_for[step] = meant
                 self._awaiting[index] = backward, is_open, self._guards.either(stepped, meant)
 
-    def step(self, term: Term, guard: int, optimizer: Optimizer) -> None:
+    def step(self, term: Term, guard: int, optimizer: Optimizer, writes: int = TRUE) -> None:
+        guards = self._guards
+        if optimizer.syncs != TRUE:
+            self._defer(optimizer, guards.without(guard, optimizer.syncs))
+            guard = guards.both(guard, optimizer.syncs)
         step = GradientUse(term, guard, dict(optimizer.weights), optimizer)
         self.use(step)
-        for weight, held in () if optimizer.hides_writes else step.weights.items():
-            if writes := self._guards.both(self._guards.both(guard, held), weight.has_gradient):
-                weight.writes.append(Write(term, writes, step))
+        for backward, meant in optimizer.deferred:
+            if meant := guards.both(meant, guard):
+                backward.meant_for[step] = guards.either(backward.meant_for.get(step, FALSE), meant)
+        left = ((backward, guards.without(meant, guard)) for backward, meant in optimizer.deferred)
+        optimizer.deferred = [entry for entry in left if guards.plausible(entry[1])]
+        for is_silent in (False, True):
+            happens = guards.both(guards.both(guard, writes), optimizer.is_fused ^ (not is_silent))
+            for weight, held in step.weights.items() if happens else ():
+                if written := guards.both(guards.both(happens, held), weight.has_gradient):
+                    weight.writes.append(Write(term, written, step, is_silent))
+
+    def _defer(self, optimizer: Optimizer, guard: int) -> None:
+        """What is meant for a step that is skipped is meant for that optimizer's next real one."""
+        for index, (backward, is_open, stepped) in enumerate(self._awaiting):
+            if meant := self._guards.both(is_open, guard):
+                optimizer.deferred.append((backward, meant))
+                self._awaiting[index] = backward, is_open, self._guards.either(stepped, meant)
 
     def read(self, term: Term, guard: int, weights: Weights) -> GradientUse:
         step = GradientUse(term, guard, {weight: held for held, weight in weights}, updates=False)

@@ -1,9 +1,11 @@
-"""Replays changes to what already exists: in-place operations, freezing, hooks and copies."""
+"""Replays changes to what already exists: in-place operations, hooks and copies."""
 
 from __future__ import annotations
 
+from functools import reduce
+
 from gradfix._autograd.graph import Tensor, Weights, Write
-from gradfix._autograd.replay import training
+from gradfix._autograd.replay import freezing, training
 from gradfix._autograd.replay.state import State
 from gradfix._autograd.replay.tensors import Input
 from gradfix._autograd.walks import upstream
@@ -11,13 +13,12 @@ from gradfix._interp.guards import FALSE, TRUE
 from gradfix._interp.values import YES, Const, Term, Value
 from gradfix._torch import modules, operations, roles
 from gradfix._torch.events import (
-    Checkpointed,
     Copy,
     Reparametrized,
-    Toggled,
-    Wrapped,
 )
-from gradfix._torch.operations import Effect
+from gradfix._torch.probed import RESULT, Operation
+
+_SAVING_RESULT_IN_PLACE = ("leakyrelu", "elu", "selu", "celu", "rrelu")
 
 
 def note_leaf(state: State, term: Term, tensor: Tensor, maker: str) -> None:
@@ -38,6 +39,8 @@ def _record_write(state: State, term: Term, guard: int, tensor: Tensor) -> None:
     if not tensor.hides_writes:
         if step is None or any(weight.has_gradient for _, weight in weights):
             tensor.writes.append(Write(term, guard, step))
+            if tensor.base is not None and tensor.base.writes is not tensor.writes:
+                tensor.base.writes.append(Write(term, guards.both(guard, guards.doubt), step))
         for held, weight in weights:
             # An update by hand needs a gradient, and is mostly written to skip a missing one.
             happens = guards.both(held, weight.has_gradient) if step else held
@@ -45,7 +48,12 @@ def _record_write(state: State, term: Term, guard: int, tensor: Tensor) -> None:
 
 
 def in_place(
-    state: State, term: Term, name: str, target: Value | None, others: list[Input]
+    state: State,
+    term: Term,
+    name: str,
+    operation: Operation | None,
+    target: Value | None,
+    others: list[Input],
 ) -> Tensor:
     guards, tensors = state.guards, state.tensors
     key, targets = operations.normalised(name), state.tensors.inputs([target])
@@ -56,13 +64,24 @@ def in_place(
             continue
         is_overwrite = key in operations.OVERWRITES
         inputs = others if is_overwrite and key != "setitem" else [(TRUE, through, tensor), *others]
-        effect = operations.effect_of(key) or Effect.UNSURE
-        if effect not in (Effect.PLAIN, Effect.SAVES_OUTPUT, Effect.UNSURE):
-            effect = Effect.PLAIN if is_overwrite else Effect.SAVES_OTHER
-        result = tensors.operate(term, key, effect, inputs)
+        forms = () if is_overwrite or operation is None else operation.forms.values()
+        is_unknown = operation is None and not is_overwrite
+        saves = (
+            TRUE
+            if forms and all(form.keeps for form in forms)
+            else guards.doubt
+            if is_unknown
+            else FALSE
+        )
+        result = tensors.operate(term, key, inputs, saves)
         _record_write(state, term, happens, tensor)
         for _, node in result.sources:
-            node.saved = [(TRUE, tensor.writes)] if effect is Effect.SAVES_OUTPUT else ()
+            # In place, an activation has only its result left to save.
+            is_activation = not others and key in _SAVING_RESULT_IN_PLACE
+            is_saved = is_activation or (forms and all(RESULT in form.saves for form in forms))
+            node.saved = [(TRUE, tensor.writes)] if is_saved else []
+            if key in ("mul", "div", "truediv"):
+                node.saved = tensors.histories(others, tensors.needs_grad(tensor))
         if result.sources and not tensor.hides_writes and not tensor.weights:
             # A tensor that exists only under this guard changes outright.
             changed = TRUE if guards.implies(through.guard, happens) else happens
@@ -80,21 +99,18 @@ def in_place(
         )
     if len(targets) == 1:
         return targets[0][2]
-    return tensors.operate(term, "", Effect.PLAIN, targets)
+    return tensors.operate(term, "", targets)
 
 
-def update(state: State, term: Term) -> Tensor:
+def update(state: State, term: Term) -> Tensor | None:
+    """`x += y` and its like; None unless `x` is a tensor, and so changes in place."""
     tensors = state.tensors
     targets, others = tensors.inputs([term.receiver]), tensors.inputs(term.args)
     if any(tensor.optimizer for _, _, tensor in targets):
         training.expose(state, tensors.weights_in(others), others)
-    if isinstance(term.receiver, Term) and targets and targets[0][2].is_tensor:
-        return in_place(state, term, term.name, term.receiver, others)
-    effect = operations.effect_of(term.name) or Effect.UNSURE
-    result = tensors.operate(term, term.name, effect, [*targets, *others])
-    result.is_inert = all(tensor.is_inert for _, _, tensor in (*targets, *others))
-    result.is_number = all(t.is_number or t.is_inert for _, _, t in (*targets, *others))
-    return result
+    if not isinstance(term.receiver, Term) or not targets or not targets[0][2].is_tensor:
+        return None
+    return in_place(state, term, term.name, operations.operator(term.name), term.receiver, others)
 
 
 def set_item(state: State, term: Term) -> None:
@@ -102,7 +118,7 @@ def set_item(state: State, term: Term) -> None:
     if any(tensor.optimizer for _, _, tensor in targets):
         training.expose(state, state.tensors.weights_in(given), given)
     elif targets and all(tensor.is_tensor for _, _, tensor in targets):
-        in_place(state, term, "setitem", term.receiver, given)
+        in_place(state, term, "setitem", None, term.receiver, given)
     else:
         state.tensors.escape(term, given)
 
@@ -112,7 +128,7 @@ def set_attribute(state: State, term: Term) -> None:
     own, given = tensors.inputs([term.receiver]), tensors.inputs(term.args)
     if term.name == "requires_grad":
         if not tensors.network_weights(term.receiver) or tensors.weights_in(own):
-            _set_requires_grad(state, term, own, state.truth(term.args[0]))
+            freezing.set_requires_grad(state, term, own, state.truth(term.args[0]))
     elif term.name == "grad":
         is_none = isinstance(term.args[0], Const)
         state.gradients.clear(term, term.guard, tensors.weights_in(own), to_none=is_none)
@@ -147,39 +163,9 @@ def _tie(state: State, term: Term, shared: Weights) -> None:
     ownership = state.ownership
     tied = [(state.guards.both(term.guard, guard), weight) for guard, weight in shared]
     for _, weight in state.tensors.network_weights(term.receiver):
+        if weight.part not in (term.name, ""):
+            continue
         ownership.ties[weight] = [*ownership.ties.get(weight, ()), *tied]
-
-
-def _switch(state: State, weights: Weights, guard: int, enabled: int) -> None:
-    guards = state.guards
-    for held, weight in weights:
-        when = guards.both(guard, held)
-        when = TRUE if guards.implies(weight.term.guard, when) else when
-        weight.enabled = guards.select(when, enabled, weight.enabled)
-
-
-def _set_requires_grad(state: State, term: Term, inputs: list[Input], enabled: int) -> None:
-    guards = state.guards
-    for guard, through, tensor in inputs:
-        happens = guards.both(term.guard, guard)
-        if tensor.weights:
-            _switch(state, tensor.weights, happens, enabled)
-        elif enabled:
-            # Whoever asks this of an input takes it for a leaf.
-            tensor.sources = [(g, node) for g, node in tensor.sources if not node.is_foreign]
-            when = TRUE if guards.implies(through.guard, happens) else happens
-            if is_leaf := guards.without(when, state.tensors.needs_grad(tensor)):
-                tensor.weights = [(is_leaf, state.tensors.new_leaf(term, enabled))]
-            tensor.is_inert, tensor.is_tensor = False, True
-
-
-def freeze_by_helper(state: State, term: Term, name: str, weights: Weights) -> None:
-    """An unseen helper such as `set_requires_grad(net, False)` or `freeze(net)`."""
-    flags = [v for v in (*term.args, *term.kwargs.values()) if isinstance(v, Const)]
-    enabled = state.truth(flags[0]) if flags else int("unfreeze" in name.lower())
-    if not flags and "freeze" not in name.lower():
-        enabled = state.guards.variable()
-    _switch(state, weights, term.guard, enabled)
 
 
 def special_method(state: State, term: Term) -> Tensor | None:
@@ -188,16 +174,19 @@ def special_method(state: State, term: Term) -> Tensor | None:
     if term.name == "requires_grad_":
         enabled = state.truth(term.argument(0, "requires_grad") or term.kwargs.get("mode") or YES)
         if networks and not tensors.weights_in(own):
-            _switch(state, networks, term.guard, enabled)
+            freezing.switch(state, networks, term.guard, enabled)
         else:
-            _set_requires_grad(state, term, own, enabled)
-    elif term.name == "load_state_dict":
+            freezing.set_requires_grad(state, term, own, enabled)
+    elif term.name in ("load_state_dict", "update_parameters"):
+        writes = state.guards.without(term.guard, state.truth(term.argument(2, "assign")))
+        if "**" in term.kwargs:
+            writes = state.guards.both(writes, state.guards.doubt)
         for held, weight in networks:
-            weight.writes.append(Write(term, state.guards.both(term.guard, held)))
+            weight.writes.append(Write(term, state.guards.both(writes, held)))
     elif term.name == "detach_":
         for guard, _, tensor in own:
             happens = state.guards.both(term.guard, guard)
-            _switch(state, tensor.weights, happens, FALSE)
+            freezing.switch(state, tensor.weights, happens, FALSE)
             left = [(state.guards.without(g, happens), node) for g, node in tensor.sources]
             tensor.sources = [source for source in left if source[0]]
         return own[0][2] if len(own) == 1 else None
@@ -210,18 +199,6 @@ def special_method(state: State, term: Term) -> Tensor | None:
     return None
 
 
-def wrapped(state: State, term: Term, event: Wrapped) -> None:
-    state.fuses_outputs |= event.by in ("torch.compile", "torch.jit.script")
-
-
-def checkpointed(state: State, term: Term, _: Checkpointed) -> Tensor:
-    tensors, state.fuses_outputs = state.tensors, True
-    tied = tensors.any_needs_grad(tensors.inputs(term.args))
-    result = tensors.operate(term, "", Effect.SAVES_OTHER, tensors.inputs([term.receiver], tied))
-    result.recipe = tensors.recipe(term.receiver)
-    return result
-
-
 def reparametrized(state: State, term: Term, _: Reparametrized) -> None:
     for module in roles.shadows(term.receiver):
         state.reparametrized[module] = term
@@ -230,24 +207,14 @@ def reparametrized(state: State, term: Term, _: Reparametrized) -> None:
 def copied(state: State, term: Term, _: Copy) -> Tensor:
     original = state.tensors.of.get(term.args[0]) if isinstance(term.args[0], Term) else None
     result = Tensor(state.numbered(state.tensors.recipe(term.args[0])))
-    twin, source = state.ownership.weights.get(term), roles.origins(term.args[0])[0]
-    if twin is not None and source in state.ownership.weights:
-        twin.enabled = state.ownership.weights[source].enabled
+    own, source = state.ownership.own, roles.origins(term.args[0])[0]
+    if term in own and source in own:
+        for twin in own[term]:
+            like = (
+                w.enabled for w in own[source] if "" in (w.part, twin.part) or w.part == twin.part
+            )
+            twin.enabled = reduce(state.guards.either, like, FALSE)
     elif original is not None:
         result.is_tensor, result.is_inert = original.is_tensor, original.is_inert
         result.weights = [(g, state.tensors.new_leaf(term, w.enabled)) for g, w in original.weights]
     return result
-
-
-def toggled(state: State, term: Term, event: Toggled) -> None:
-    if not event.is_on:
-        for weight, enabled in state.toggled.items():
-            _switch(state, [(TRUE, weight)], term.guard, enabled)
-        return
-    chosen = {w for _, o in state.optimizers(term.args[0], TRUE) for w in o.weights}
-    for _, listed, _ in state.tensors.inputs(term.args[1:]):
-        for _, optimizer in state.optimizers(listed, TRUE):
-            for weight in optimizer.weights:
-                if weight not in chosen:
-                    state.toggled.setdefault(weight, weight.enabled)
-                    _switch(state, [(TRUE, weight)], term.guard, FALSE)

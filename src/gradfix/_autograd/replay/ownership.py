@@ -5,23 +5,39 @@ from __future__ import annotations
 from gradfix._autograd.graph import Optimizer, Weight, Weights
 from gradfix._interp.guards import FALSE, TRUE, Guards
 from gradfix._interp.values import Kind, Term, dotted_name
-from gradfix._torch import conventions, modules, roles, spellings
+from gradfix._torch import roles, spellings
+from gradfix._torch.guesses import by_name
+from gradfix._torch.guesses.record import Belief, Guesses
 from gradfix._torch.roles import Roles
+from gradfix._torch.terms import layer_name, weights_of
 
 
 class Ownership:
-    def __init__(self, guards: Guards, known: Roles) -> None:
-        self._guards = guards
+    def __init__(self, guards: Guards, known: Roles, guesses: Guesses) -> None:
+        self._guards, self._guesses = guards, guesses
         self.roles = known
-        self.weights = {term: Weight(term, is_network=True) for term in known.networks}
+        self.own = {term: self._made_for(term) for term in known.networks}
+        self.every = [weight for weights in self.own.values() for weight in weights]
         self.ties: dict[Weight, Weights] = {}  # as after `out.weight = embed.weight`
         self.supposed: dict[Term, Weight] = {}
-        self.optimizers = {term: Optimizer(term) for term in known.optimizers}
+        self.optimizers = {
+            term: Optimizer(term, is_torch=_is_torch(term)) for term in known.optimizers
+        }
         self._parts: dict[Term, list[Weight]] = {}
-        for term, weight in self.weights.items():
-            for ancestor in roles.ancestors_of(term):
+        for weight in self.every:
+            for ancestor in roles.ancestors_of(weight.term):
                 self._parts.setdefault(ancestor, []).append(weight)
         self._guess_owners()
+
+    def _made_for(self, network: Term) -> list[Weight]:
+        parts = weights_of(network) if network in self.roles.told_apart else ()
+        return [Weight(network, is_network=True, part=part) for part in parts or ("",)]
+
+    def parameter(self, layer: Term, name: str) -> Weights:
+        """One parameter of a layer of torch's. The old `weight_norm` and its like rename it."""
+        name = name if name in weights_of(layer) else name.partition("_")[0]
+        found = [(TRUE, w) for w in self.own.get(layer, ()) if w.part in (name, "")]
+        return [*found, *(tied for _, weight in found for tied in self.ties.get(weight, ()))]
 
     def add_network(self, term: Term) -> Weight:
         """The weights that an unknown object would have, were it a network."""
@@ -31,7 +47,7 @@ class Ownership:
 
     def within(self, term: Term) -> Weights:
         """All the weights of a network, or of an object that holds networks."""
-        found = [(TRUE, self.weights[term])] if term in self.weights else []
+        found = [(TRUE, weight) for weight in self.own.get(term, ())]
         if term in self._parts:
             found += [(TRUE, weight) for weight in self._parts[term]]
         if self.ties:
@@ -42,19 +58,18 @@ class Ownership:
             ancestor.kind is Kind.METHOD for ancestor in roles.ancestors_of(term)
         )
         for ancestor in roles.ancestors_of(term):
-            if ancestor in self.weights:  # a run of the whole may use this part
-                found.append(
-                    (TRUE if is_everything else self._guards.doubt, self.weights[ancestor])
-                )
+            # A run of the whole may use this part.
+            guard = TRUE if is_everything else self._guards.doubt
+            found += [(guard, weight) for weight in self.own.get(ancestor, ())]
         return found
 
     def run_by(self, term: Term) -> Weights:
         """The weights that a call of this network uses."""
-        own = self.weights[term]
+        own = [(TRUE, weight) for weight in self.own[term]]
         if not self.ties and term not in self._parts:
-            return [(TRUE, own)]
+            return own
         parts = [(self._guards.doubt, part) for part in self._parts.get(term, ())]
-        return [(TRUE, own), *parts, *self.ties.get(own, ())]
+        return [*own, *parts, *(tied for _, weight in own for tied in self.ties.get(weight, ()))]
 
     def give(self, optimizer: Optimizer, weights: Weights) -> None:
         for guard, weight in weights:
@@ -63,27 +78,21 @@ class Ownership:
             if not before:
                 weight.owners.append(optimizer)
 
-    def _is_made_in_sight(self, optimizer: Term) -> bool:
-        is_subclass = optimizer.kind is Kind.UNKNOWN and spellings.is_optimizer_class(
-            optimizer.name
-        )
-        return (
-            is_subclass
-            or "<given parameters>" in self.roles.used.get(optimizer, ())
-            or (spellings.is_optimizer_class(dotted_name(optimizer.receiver)))
-        )
+    def _is_made_in_sight(self, optimizer: Optimizer) -> bool:
+        return optimizer.is_torch or "<given parameters>" in self.roles.used.get(optimizer.term, ())
 
     def _guess_owners(self) -> None:
-        unseen = [o for term, o in self.optimizers.items() if not self._is_made_in_sight(term)]
-        candidates = [term for term in self.weights if not modules.layer_name(term)]
-        names = [conventions.name_of(term) for term in candidates]
+        unseen = [o for o in self.optimizers.values() if not self._is_made_in_sight(o)]
+        candidates = [term for term in self.own if not layer_name(term)]
+        names = [by_name.name_of(term) for term in candidates]
         paired: set[Term] = set()
         for optimizer in unseen:
-            optimizer.is_guessed = True
+            if not self._guesses.suppose(Belief.HOLDS, optimizer.term):
+                continue
             holder = roles.parent_of(optimizer.term)
-            chosen = conventions.partners(conventions.name_of(optimizer.term), names)
+            chosen = by_name.partners(by_name.name_of(optimizer.term), names)
             partners = [candidates[index] for index in chosen]
-            if holder in self.weights and holder is not None and not partners:
+            if holder in self.own and holder is not None and not partners:
                 partners = [holder]
             elif not partners and len(self.optimizers) == 1 and len(candidates) == 1:
                 partners = candidates
@@ -92,18 +101,24 @@ class Ownership:
             paired.update(partners)
         for optimizer in unseen:
             has_partner = bool(optimizer.weights)
-            for term, weight in self.weights.items():
-                if not has_partner or not weight.owners or term not in paired:
+            for weight in self.every:
+                if not has_partner or not weight.owners or weight.term not in paired:
                     self.give(optimizer, [(self._guards.doubt, weight)])
-        for term, weight in self.weights.items():
-            lineage = (term, *roles.ancestors_of(term))
-            is_made_in_sight = modules.layer_name(term) or any(
-                spellings.is_pretrained_factory(dotted_name(part.receiver)) for part in lineage
-            )
-            if not is_made_in_sight and paired.isdisjoint(lineage):
+        for weight in self.every:
+            lineage = (weight.term, *roles.ancestors_of(weight.term))
+            if not roles.is_modelled(weight.term) and paired.isdisjoint(lineage):
                 weight.enabled = self._guards.doubt  # until an optimizer is given it
 
     def trust(self, weight: Weight) -> None:
         """An optimizer holds it, so it is not frozen out of sight."""
         if weight.enabled == self._guards.doubt:
             weight.enabled = TRUE
+
+
+def _is_torch(optimizer: Term) -> bool:
+    """Also where its class is looked up in `torch.optim` by a name that is not known."""
+    maker = optimizer.receiver
+    if isinstance(maker, Term) and maker.kind is Kind.ITEM:
+        return dotted_name(maker.receiver) == "torch.optim"
+    name = optimizer.name if optimizer.kind is Kind.UNKNOWN else dotted_name(maker)
+    return spellings.is_optimizer_class(name)

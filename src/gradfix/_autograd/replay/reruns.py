@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
+from functools import cache
+
 from gradfix._autograd.graph import Node, Tensor, Weight
+from gradfix._autograd.replay import unseen
 from gradfix._autograd.replay.state import State
 from gradfix._interp.guards import FALSE, TRUE
 from gradfix._interp.values import Seq, Term, terms_in
-from gradfix._torch import modules, operations, roles
+from gradfix._torch import roles
 from gradfix._torch.events import (
     Output,
     Planned,
     Rerun,
 )
-from gradfix._torch.modules import operation_name
-from gradfix._torch.operations import Effect
+from gradfix._torch.probed import RESULT, Operation
 from gradfix._torch.shortcuts import Part, Plan
+from gradfix._torch.terms import layer_of, operation_of
 
 
 def _recipe(state: State, network: Term | None, slots: list[int], index: int) -> int:
@@ -44,18 +47,32 @@ def needs_full_walk(state: State, plan: Plan) -> bool:
         b.inputs and b.inputs & weights and weights - b.inputs for b in state.gradients.backwards
     )
     return (
-        len(owners) > 1 or is_split or any(plausible(e.guard) for e in state.tensors.edges(outside))
+        len(owners) > 1
+        or is_split
+        or plan in state.partly_frozen
+        or any(plausible(e.guard) for e in state.tensors.edges(outside))
     )
 
 
 def rerun(state: State, term: Term, event: Rerun) -> None:
     plan = event.plan
     made: dict[int, list[tuple[int, Node]]] = {}
+    weights = [w for part in plan.parts.values() for g, w, _ in _layers(state, part) if g == TRUE]
+    if term.mode and len({bool(state.guards.plausible(weight.enabled)) for weight in weights}) > 1:
+        state.partly_frozen.add(plan)
     for users in sorted(
         {*plan.parts, *(1 << i for i in range(len(plan.outputs)))}, key=int.bit_count, reverse=True
     ):
         shared = [s for other, sources in made.items() if other & users == users for s in sources]
         made[users] = _run_part(state, term, plan.parts.get(users) or Part(), shared)
+    unknown = [inner for inner in plan.unknown if inner in state.guesses.relied_on]
+    for inner in unknown:
+        state.guesses.rely_again(inner, term)
+    if unknown and not state.guesses.are_allowed:
+        sources = unseen.anything(
+            state, term, state.tensors.inputs(term.args), [(TRUE, w) for w in weights]
+        ).sources
+        made = {users: list(sources) for users in made}
     state.reruns[term] = made
     if not term.mode:
         state.cuts[term] = TRUE
@@ -64,18 +81,26 @@ def rerun(state: State, term: Term, event: Rerun) -> None:
         }
 
 
-def _layers(state: State, part: Part) -> list[tuple[int, Weight, str]]:
-    """Each weight, with the name of its layer where that is the first on its way."""
+def _layers(state: State, part: Part) -> list[tuple[int, Weight, bool]]:
+    """Each weight, and whether its layer follows another."""
     if id(part) not in state.layers_by_part:
-        found: dict[Weight, tuple[int, Weight, str]] = {}
+        found: dict[Weight, tuple[int, Weight, bool]] = {}
         for layer, is_deep in part.layers:
             for owner in roles.origins(layer):
-                if owner in state.ownership.weights:
-                    name = modules.layer_name(owner)
-                    first = "" if is_deep and not name.startswith("Embedding") else name
-                    found.update((w, (g, w, first)) for g, w in state.ownership.run_by(owner))
+                if owner in state.ownership.own:
+                    found.update((w, (g, w, is_deep)) for g, w in state.ownership.run_by(owner))
         state.layers_by_part[id(part)] = list(found.values())
     return state.layers_by_part[id(part)]
+
+
+@cache
+def _reasons_to_save(layer: Operation | None, part: str) -> tuple[bool, bool]:
+    """Whether a layer saves this weight for its input's gradient, and for that of a weight."""
+    if layer is None:
+        return True, True
+    saves = next(iter(layer.forms.values())).saves
+    slots = [slot for name in ([part] if part else layer.weights) for slot in saves.get(name, ())]
+    return any(map(str.isdecimal, slots)), not all(map(str.isdecimal, slots))
 
 
 def _run_part(
@@ -89,11 +114,16 @@ def _run_part(
     )
     for _, node in sources:
         needs = tensors.any_needs_grad(inputs)
-        node.saved = [
-            (needs if first.endswith(("Linear", "Cell")) else guard, weight.writes)
-            for guard, weight, first in layers
-            if not first.startswith("Embedding")
-        ]
+        saved, is_all_cast = [], True
+        for guard, weight, is_deep in layers:
+            layer = layer_of(weight.term)
+            for_input, for_weights = _reasons_to_save(layer, weight.part)
+            if for_input or for_weights:
+                saved.append((guard if for_weights or is_deep else needs, weight.writes))
+                is_all_cast &= layer is None or layer.is_cast
+        node.saved = saved
+        if is_all_cast:
+            node.hides = state.guards.either(node.hides, tensors.surroundings.casts)
     return sources
 
 
@@ -109,9 +139,12 @@ def output(state: State, term: Term, event: Output) -> Tensor:
         is_sequence=like.is_sequence,
         is_number=like.is_number,
         is_inert=like.is_inert,
-        is_distribution=like.is_distribution,
+        distribution=like.distribution,
+        is_integer=like.is_integer,
+        form=like.form,
     )
-    if operations.effect_of(operation_name(template)) is Effect.SAVES_OUTPUT:
+    last = operation_of(template)
+    if last is not None and all(RESULT in form.saves for form in last.forms.values()):
         for _, node in result.sources:
             node.saved = [*node.saved, (TRUE, result.writes)]
     return result

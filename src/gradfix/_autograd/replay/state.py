@@ -6,20 +6,22 @@ import ast
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from gradfix._autograd.graph import Node, Optimizer, Tensor, Weight
+from gradfix._autograd.graph import Node, Optimizer, Replica, Tensor, Weight, Weights
 from gradfix._autograd.replay.gradients import Gradients
 from gradfix._autograd.replay.ownership import Ownership
-from gradfix._autograd.replay.tensors import Tensors
+from gradfix._autograd.replay.tensors import Surroundings, Tensors
 from gradfix._interp.conditions import truth
 from gradfix._interp.guards import FALSE
 from gradfix._interp.machine import Machine
 from gradfix._interp.values import Term, Value, options_of
 from gradfix._torch import roles
+from gradfix._torch.guesses.record import Guesses
 from gradfix._torch.library import Torch
 from gradfix._torch.roles import Roles
+from gradfix._torch.shortcuts import Plan
 
 
-class Assumption(NamedTuple):
+class UnboundOutput(NamedTuple):
     """An excerpt's unbound name is a network's output, made anew where `at` reads it."""
 
     network: Term
@@ -28,29 +30,40 @@ class Assumption(NamedTuple):
 
 class State:
     def __init__(
-        self, machine: Machine, known: Roles, assumptions: Mapping[Term, Assumption]
+        self,
+        machine: Machine,
+        known: Roles,
+        unbound_outputs: Mapping[Term, UnboundOutput],
+        guesses: Guesses,
     ) -> None:
         assert isinstance(machine.library, Torch)
         self.hooks, self.shortcuts = machine.library.hooks, machine.library.shortcuts
+        self.wrappers = machine.library.wrappers
         self.machine = machine
         self.guards = machine.guards
         self.roles = known
-        self.assumptions = assumptions
-        self.ownership = Ownership(self.guards, known)
-        self.tensors = Tensors(self.guards, self.ownership)
+        self.unbound_outputs = unbound_outputs
+        self.guesses, self.suppose = guesses, guesses.suppose
+        self.ownership = Ownership(self.guards, known, guesses)
+        self.tensors = Tensors(self.guards, self.ownership, guesses)
         self.gradients = Gradients(self.guards)
         self.identities: dict[Term, Tensor] = {}  # by origin, for what no operation has made
         self.cuts: dict[Term, int] = {}  # operations that dropped a graph, and under what guard
         self.unrecorded: dict[Term, set[Weight]] = {}  # networks that ran under `no_grad`
         self.reruns: dict[Term, dict[int, list[tuple[int, Node]]]] = {}
-        self.layers_by_part: dict[int, list[tuple[int, Weight, str]]] = {}
+        self.layers_by_part: dict[int, list[tuple[int, Weight, bool]]] = {}
+        self.partly_frozen: set[Plan] = set()
         self.unseen_sharing: str | None = None  # why graphs that look apart may not be
-        self.fuses_outputs = False  # a compiled or checkpointed call gives its outputs one node
         self.packs_sequences = False
         self.toggled: dict[Weight, int] = {}
         self.reparametrized: dict[Value, Term] = {}
         self.backward_hooked: set[Value | None] = set()
         self.ordinals: dict[int, int] = {}
+        self.castings = [(-1, FALSE)]  # from each time on, the guard under which autocast is on
+        self.replicas: list[Replica] = []
+        self.outer_surroundings: dict[Term, Surroundings] = {}  # by the term that entered a context
+        self.holdings: dict[Term, Weights] = {}  # what unknown objects were made with
+        self.handed_over: dict[Term, Term] = {}  # modules, with the unknown call that got them
 
     def truth(self, value: Value | None) -> int:
         return FALSE if value is None else truth(self.machine, value)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from functools import partial
+from typing import NamedTuple
 
 from gradfix._autograd.graph import Edge, Escape, Node, Tensor, Weight, Weights, Write
 from gradfix._autograd.replay.ownership import Ownership
@@ -22,17 +23,29 @@ from gradfix._interp.values import (
 )
 from gradfix._torch import roles
 from gradfix._torch.events import (
+    Context,
     Whole,
 )
-from gradfix._torch.operations import Effect
+from gradfix._torch.guesses.record import Belief, Guesses
 
 Input = tuple[int, Term, Tensor]
 Saved = list[tuple[int, list[Write]]]
 _edge = partial(tuple.__new__, Edge)  # without the Python frame that `Edge(...)` costs
 
 
+class Surroundings(NamedTuple):
+    """What the contexts that an operation runs in do to its node."""
+
+    casts: int = FALSE
+    hides: int = FALSE
+    call: Context | None = None  # a compiled or checkpointed one
+    unknown: Term | None = None  # a context that may turn gradients off
+
+
 class Tensors:
-    def __init__(self, guards: Guards, ownership: Ownership) -> None:
+    def __init__(self, guards: Guards, ownership: Ownership, guesses: Guesses) -> None:
+        self.surroundings = Surroundings()
+        self._guesses = guesses
         self.guards = guards
         self.ownership = ownership
         self.of: dict[Term, Tensor] = {}
@@ -142,46 +155,33 @@ class Tensors:
                 needs = guards.either(needs, enabled) if needs else enabled
         if not needs or (mode != TRUE and not (needs := guards.both(needs, mode))):
             return []
-        node = Node(term, len(self.nodes), parents, held, saves, layers=weights)
+        _, hides, call, unknown = self.surroundings
+        if unknown and not self._guesses.suppose(Belief.PLAIN_CONTEXT, unknown, term):
+            needs = guards.both(needs, guards.doubt)
+        node = Node(
+            term, len(self.nodes), parents, held, saves, hides=hides, context=call, layers=weights
+        )
         self.nodes.append(node)
         return [(needs, node)]
 
-    def operate(self, term: Term, name: str, effect: Effect, inputs: Sequence[Input]) -> Tensor:
-        result = Tensor(self.recipe_of(term, name))
+    def operate(self, term: Term, name: str, inputs: Sequence[Input], saves: int = FALSE) -> Tensor:
+        """A result that depends on all the inputs, and for which none of them is saved."""
+        result = Tensor(self.recipe_of(term, name), self.link(term, inputs, saves=saves))
         for _, _, tensor in inputs:
             result.is_tensor |= tensor.is_tensor
-        if effect is Effect.VIEW and inputs:
-            result.writes, result.alias_of = inputs[0][2].writes, inputs[0][2].alias_of
-            result.hides_writes, result.base = inputs[0][2].hides_writes, inputs[0][2]
-        elif effect is Effect.UNSURE and inputs and term.kind is Kind.METHOD:
-            result.base = inputs[0][2]  # it may be a view
-        saves = TRUE
-        if effect in (Effect.VIEW, Effect.PLAIN):
-            saves = FALSE
-        elif effect is Effect.UNSURE:
-            saves = self.guards.doubt
-        result.sources = self.link(term, inputs, saves=saves)
-        if result.sources and saves == TRUE:
-            result.sources[0][1].saved = self._saved(effect, inputs, result)
         return result
 
-    def _saved(self, effect: Effect, inputs: Sequence[Input], result: Tensor) -> Saved:
-        saved: Saved = []
-        if effect in (Effect.SAVES_OUTPUT, Effect.SAVES_BOTH):
-            saved.append((TRUE, result.writes))
-        if effect in (Effect.SAVES_INPUT, Effect.SAVES_BOTH):
-            saved += self.histories(inputs, TRUE)
-        if effect is Effect.PRODUCT:
-            for index, entry in enumerate(inputs):
-                others = [*inputs[:index], *inputs[index + 1 :]]
-                saved += self.histories([entry], self.any_needs_grad(others))
-        return saved
+    def doubted(self, inputs: Iterable[Input]) -> list[Input]:
+        both, doubt = self.guards.both, self.guards.doubt
+        return [(both(guard, doubt), through, tensor) for guard, through, tensor in inputs]
 
     def histories(self, inputs: Iterable[Input], when: int) -> Saved:
         saved: Saved = []
         for guard, _, tensor in inputs:
             if kept := self.guards.both(when, guard):
                 saved.append((kept, tensor.writes))
+                if tensor.base is not None and tensor.base.writes is not tensor.writes:
+                    saved.append((self.guards.both(kept, self.guards.doubt), tensor.base.writes))
                 aliases = () if tensor.hides_writes else tensor.alias_of
                 for held, weight in (*tensor.weights, *aliases):
                     saved.append((self.guards.both(kept, held), weight.writes))
@@ -245,3 +245,8 @@ def _contents(value: Value | None) -> Sequence[tuple[int, Value]]:
     if isinstance(value, Instance) and value.cls.record_fields is not None:
         return [(cell.guard, cell.value) for cell in value.cells.values()]
     return ()
+
+
+def share_memory(result: Tensor, base: Tensor) -> None:
+    result.writes, result.alias_of = base.writes, base.alias_of
+    result.hides_writes, result.base = base.hides_writes, base

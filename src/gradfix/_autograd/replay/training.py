@@ -7,8 +7,11 @@ from gradfix._autograd.replay.state import State
 from gradfix._autograd.replay.tensors import Input
 from gradfix._interp.guards import FALSE, TRUE
 from gradfix._interp.values import NONE, Const, Kind, Seq, Term, Value, options_of
-from gradfix._torch import conventions, modules, roles, spellings
+from gradfix._torch import roles, spellings
+from gradfix._torch.guesses import by_name
+from gradfix._torch.guesses.record import Belief
 from gradfix._torch.libraries import launchers
+from gradfix._torch.terms import layer_name
 
 _AUTOGRAD = ("torch.autograd.backward", "torch.autograd.grad")
 _CLIPPING = spellings.words("clip_grad_norm clip_grad_norm_ clip_grad_value_ clip_gradients")
@@ -50,18 +53,35 @@ def replay(state: State, term: Term, name: str) -> Tensor | None:
         for _, optimizer in own:
             _fill(state, term, optimizer)
     elif member == "step":
-        for guard, optimizer in own or state.optimizers(term.argument(0), term.guard):
-            state.gradients.step(term, guard, optimizer)
+        if own or roles.is_scaler(term.receiver) or state.suppose(Belief.STEPS, term):
+            for guard, optimizer in own or state.optimizers(term.argument(0), term.guard):
+                _step(state, term, guard, optimizer)
+        else:
+            hand_over(state, term, member, [])
     elif member == "zero_grad":
         flag = term.argument(0, "set_to_none")
         to_none = not isinstance(flag, Const) or bool(flag.value)
         for guard, optimizer in own:
             held = [(g, weight) for weight, g in optimizer.weights.items()]
-            state.gradients.clear(term, guard, held, to_none=to_none)
+            state.gradients.clear(
+                term, state.guards.both(guard, optimizer.syncs), held, to_none=to_none
+            )
         if not own:
             cleared = _cleared_with(state, term.receiver) or _anything(state, term)
             state.gradients.clear(term, term.guard, cleared, to_none=to_none)
     return None
+
+
+def _step(state: State, term: Term, guard: int, optimizer: Optimizer) -> None:
+    guards = state.guards
+    is_known = optimizer.is_torch and "**" not in optimizer.term.kwargs
+    if is_known or state.suppose(Belief.PLAIN_STEP, optimizer.term, term):
+        state.gradients.step(term, guard, optimizer)
+        return
+    state.gradients.step(term, guard, optimizer, writes=guards.doubt)
+    if not optimizer.is_torch:
+        held = [(own, weight) for weight, own in optimizer.weights.items()]
+        state.gradients.clear(term, guards.without(guard, guards.doubt), held, to_none=True)
 
 
 def _cleared_with(state: State, network: Value | None) -> Weights:
@@ -77,7 +97,7 @@ def _cleared_with(state: State, network: Value | None) -> Weights:
 def _anything(state: State, term: Term) -> Weights:
     """A clear of something unknown is expected to clear every weight, but may clear none."""
     likely = state.guards.doubt ^ 1
-    every = (*state.ownership.weights.values(), *state.tensors.leaves)
+    every = (*state.ownership.every, *state.tensors.leaves)
     return [(likely, weight) for weight in every]
 
 
@@ -92,8 +112,11 @@ def _fill(state: State, term: Term, optimizer: Optimizer) -> None:
         ):
             _hold_unknown(state, optimizer, through, tensor)
     held: dict[Weight, int] = {}
-    for guard, weight in tensors.weights_in(inputs):
-        held[weight] = guards.either(held.get(weight, FALSE), guard)
+    for entry in inputs:
+        is_filtered = entry[1] in state.roles.asked_if_trainable
+        for guard, weight in tensors.weights_in([entry]):
+            if not is_filtered or weight.enabled:
+                held[weight] = guards.either(held.get(weight, FALSE), guard)
     for weight, guard in held.items():
         # A test on each parameter picks some of a network's weights, not all or none of them.
         if guards.plausible(guards.without(guards.both(term.guard, weight.term.guard), guard)):
@@ -102,16 +125,16 @@ def _fill(state: State, term: Term, optimizer: Optimizer) -> None:
         state.ownership.trust(weight)
         if weight.is_network and not _ever_runs(state, weight.term):
             # Such as `model.get_submodule(name)`: another name for a network that does run.
-            every = state.ownership.weights.values()
+            every = state.ownership.every
             state.ownership.give(optimizer, [(guards.doubt, other) for other in every])
     others = tensors.inputs((*term.args[1:], *term.kwargs.values()))
     unheld = (weight for _, weight in tensors.weights_in(others) if weight not in held)
     state.ownership.give(optimizer, [(guards.doubt, weight) for weight in unheld])
-    optimizer.hides_writes = bool(state.truth(term.kwargs.get("fused")))
+    optimizer.is_fused = state.truth(term.kwargs.get("fused"))
 
 
 def _ever_runs(state: State, network: Term) -> bool:
-    is_result = network.kind in (Kind.METHOD, Kind.CALL) and not modules.layer_name(network)
+    is_result = network.kind in (Kind.METHOD, Kind.CALL) and not layer_name(network)
     used = (
         state.roles.used.get(network, set()) - spellings.MODULE_METHODS - spellings.SELF_RETURNING
     )
@@ -121,7 +144,9 @@ def _ever_runs(state: State, network: Term) -> bool:
 
 def _hold_unknown(state: State, optimizer: Optimizer, term: Term, tensor: Tensor) -> None:
     is_single = tensor.is_tensor or (
-        term.kind in (Kind.FREE, Kind.FOREIGN) and "param" not in term.name
+        term.kind in (Kind.FREE, Kind.FOREIGN)
+        and not by_name.is_parameter_list(term.name)
+        and state.suppose(Belief.ONE_TENSOR, term)
     )
     if is_single:
         tensor.sources = [(g, node) for g, node in tensor.sources if not node.is_foreign]
@@ -129,45 +154,48 @@ def _hold_unknown(state: State, optimizer: Optimizer, term: Term, tensor: Tensor
         tensor.weights = [(TRUE, leaf)]
     if not tensor.is_tensor:
         unsure = state.guards.doubt
-        optimizer.is_guessed = True
-        state.ownership.give(optimizer, [(unsure, w) for w in state.ownership.weights.values()])
+        state.ownership.give(optimizer, [(unsure, w) for w in state.ownership.every])
 
 
 def hand_over(state: State, term: Term, name: str, weights: Weights) -> None:
     """Unseen code is given these weights, or an optimizer: it may use or clear their gradients."""
-    given = (*term.args, *term.kwargs.values())
+    guards, given = state.guards, (*term.args, *term.kwargs.values())
     optimizers = [entry for value in given for entry in state.optimizers(value, term.guard)]
-    if "step" in name.lower() and optimizers and term.trip is not None:
+    is_stepped = by_name.steps(name) and optimizers and term.trip is not None
+    if is_stepped and state.suppose(Belief.STEPS, term):
         for guard, optimizer in optimizers:
-            state.gradients.step(term, guard, optimizer)
+            _step(state, term, guard, optimizer)
     optimizers += state.optimizers(term.receiver, term.guard)
     weights = [*weights, *((g, w) for _, o in optimizers for w, g in o.weights.items())]
-    is_stepped = "step" in name.lower() or "update" in name.lower()
-    if not weights and is_stepped and not given and _may_be_optimizer(term):
+    if weights:
+        state.holdings[term] = weights
+    owners = [roles.root_of(owner) for owner in roles.origins(term.receiver)]
+    kept = [entry for owner in owners for entry in state.holdings.get(owner, ())]
+    may_be_optimizer = owners and by_name.updates(name) and not given
+    if (
+        not weights
+        and may_be_optimizer
+        and not by_name.is_no_optimizer(by_name.name_of(term.receiver))
+    ):
         weights = _anything(state, term)
-    if not weights and conventions.may_clear(name):
+    elif (kept or may_be_optimizer) and not state.suppose(Belief.LEAVES_GRADIENTS, term):
+        weights = [*weights, *(kept or _anything(state, term))]
+    if not weights and by_name.may_clear(name):
         state.gradients.clear(term, term.guard, _anything(state, term), to_none=True)
-    if weights and any(weight.pending for _, weight in weights):
-        unsure = state.guards.doubt
-        state.gradients.read(term, state.guards.both(term.guard, unsure), weights)
-        if not conventions.only_reports(name):
-            clears = state.guards.without(term.guard, unsure)
-            state.gradients.clear(term, clears, weights, to_none=True)
+    if any(weight.pending for _, weight in weights):
+        state.gradients.read(term, guards.both(term.guard, guards.doubt), weights).is_unseen = True
+        if not by_name.only_reports(name) or not state.suppose(Belief.LEAVES_GRADIENTS, term):
+            state.gradients.clear(
+                term, guards.without(term.guard, guards.doubt), weights, to_none=True
+            )
 
 
 def expose(state: State, weights: Weights, given: list[Input], *, everything: bool = False) -> None:
     """From here on, something that is not followed may use the gradients of these weights."""
     held = [w for _, term, _ in given for _, o in state.optimizers(term, TRUE) for w in o.weights]
-    every = (*state.ownership.weights.values(), *state.tensors.leaves) if everything else ()
+    every = (*state.ownership.every, *state.tensors.leaves) if everything else ()
     for weight in (*held, *every, *(weight for _, weight in weights)):
         weight.is_watched = True
-
-
-def _may_be_optimizer(term: Term) -> bool:
-    name = conventions.name_of(term.receiver).lower()
-    owners = list(roles.origins(term.receiver))
-    is_other = any(word in name for word in ("sched", "scaler", "bar", "env", "prof", "ema", "lr"))
-    return bool(owners) and not is_other
 
 
 def retain_position(term: Term) -> int:
@@ -179,7 +207,8 @@ def _takes_loss(term: Term) -> bool:
     return (
         term.kind is Kind.CALL
         or term.name == "manual_backward"
-        or (term.receiver is not None and launchers.is_launcher(term.receiver))
+        or launchers.made_by(term.receiver) is not None
+        or by_name.is_launcher(by_name.name_of(term.receiver))
     )
 
 
@@ -196,13 +225,21 @@ def _backward(state: State, term: Term, member: str) -> Tensor | None:
         loss = term.argument(0, "outputs") or term.kwargs.get("tensors") or term.kwargs.get("loss")
     roots = tensors.inputs([loss])
     given = tensors.inputs(term.args[:1])
+    is_engine = _takes_loss(term) and isinstance(term.receiver, Term) and term.kind is Kind.METHOD
+    is_engine &= launchers.made_by(term.receiver) is None
     if not _takes_loss(term) and not any(t.is_tensor for _, _, t in roots):
+        tensors.escape(
+            term, given if not guards.plausible(tensors.any_needs_grad([*roots, *given])) else ()
+        )
         if guards.plausible(tensors.any_needs_grad(given)) and not guards.plausible(
             tensors.any_needs_grad(roots)
         ):
-            roots, first = given, 1  # an engine's `backward(loss)`
+            roots, first, is_engine = given, 1, True
         elif all(tensor.is_inert for _, _, tensor in roots):
             return None
+    if is_engine and not state.suppose(Belief.BACKWARD, term):
+        tensors.escape(term, roots)
+        roots = tensors.doubted(roots)
     creates = state.truth(term.argument(first + 2, "create_graph"))
     flag = term.argument(first + 1, "retain_graph") or term.kwargs.get("retain_variables")
     retains = creates if flag is None or getattr(flag, "value", 0) is None else state.truth(flag)
@@ -222,12 +259,23 @@ def _backward(state: State, term: Term, member: str) -> Tensor | None:
         _assurance(state, term, _arrival(state, backward, t), g) for g, _, t in wanted
     ]
     if not is_query:
+        for guard, through, tensor in roots:
+            if guards.implies(through.guard, guards.both(term.guard, guard)):
+                _prove_graph(state, tensor)
         return None
     result = Tensor(hash((backward.recipe, tensors.recipe(wanted_value))), is_sequence=True)
     seeds = tensors.inputs([term.argument(2, "grad_outputs")], creates)
     linked = [(guards.both(guard, creates), through, t) for guard, through, t in roots]
     result.sources = tensors.link(term, [*linked, *seeds], saves=TRUE)
     return result
+
+
+def _prove_graph(state: State, loss: Tensor) -> None:
+    """What has gone backward is a tensor with a graph, whatever made it."""
+    if loss.sources and not state.guards.plausible(state.tensors.needs_grad(loss)):
+        guard, node = loss.sources[0]
+        if not node.is_foreign and (likely := state.guards.suspected(guard)):
+            loss.sources = [(state.guards.either(guard, likely), node), *loss.sources[1:]]
 
 
 def _targets(state: State, wanted: list[Input]) -> set[Node | Weight] | None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 
 from gradfix._interp import syntax
-from gradfix._torch import conventions
+from gradfix._torch.guesses import by_name
 
 _NO_TENSORS = frozenset({"bool", "int", "str", "bytes", "Path", "device", "dtype", "ndarray"})
 _HOLDERS = frozenset({"Optional", "Union", "Sequence", "List", "Tuple", "list", "tuple"})
@@ -28,7 +28,7 @@ def is_plain(function: ast.AST, name: str) -> bool:
             return True
         if not _allows_only(declared, _NO_TENSORS | {"float"}):
             return False
-    if conventions.takes_data_set(function.name, [p.arg for p in positional], name):
+    if by_name.takes_data_set(function.name, [p.arg for p in positional], name):
         return True
     return default is not None and _is_setting(default, allows_neutral=takes_numbers)
 

@@ -48,6 +48,8 @@ def name_of(value: Value | None) -> str:
     if not isinstance(value, Term):
         return ""
     term = value.origin
+    if term.kind is Kind.IMPORT:
+        return term.name.rpartition(".")[2]
     if term.kind in (Kind.FREE, Kind.FOREIGN, Kind.ATTRIBUTE):
         return name_of(term.receiver) if term.name == "module" and term.receiver else term.name
     if term.kind is Kind.ITEM and isinstance(term.args[0], Const):
@@ -150,3 +152,50 @@ def partners(optimizer: str, networks: Sequence[str]) -> list[int]:
 def may_set_up(method: str) -> bool:
     later = ("test", "eval", "valid", "predict", "infer", "save", "load", "resume")
     return not method.lstrip("_").startswith(later)
+
+
+def is_launcher(name: str) -> bool:
+    return _mentions(name, words("accelerator fabric"))
+
+
+def is_scaler(name: str) -> bool:
+    return "scaler" in name.lower()
+
+
+def is_generated(name: str) -> bool:
+    return name.lower().startswith(("fake", "gen", "synth"))
+
+
+def is_parameter_list(name: str) -> bool:
+    return "param" in name
+
+
+def reverses_gradients(name: str) -> bool:
+    return "rever" in name.lower() or name.lower() == "grl"
+
+
+def thaws(name: str) -> bool | None:
+    """For a helper that may freeze; None if its name does not say which way."""
+    return "unfreeze" in name.lower() if "freeze" in name.lower() else None
+
+
+def steps(name: str) -> bool:
+    return "step" in name.lower()
+
+
+def updates(name: str) -> bool:
+    return steps(name) or "update" in name.lower()
+
+
+def is_no_optimizer(name: str) -> bool:
+    """Among the things that have a `step` or an `update`."""
+    others = ("sched", "scaler", "bar", "env", "prof", "ema", "lr")
+    return any(word in name.lower() for word in others)
+
+
+def may_bring_graph(name: str) -> bool:
+    return not (is_data(name) or is_number(name) or is_settings(name))
+
+
+def is_initialiser(name: str) -> bool:
+    return "init" in name

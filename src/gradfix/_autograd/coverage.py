@@ -1,0 +1,113 @@
+"""How well a run has followed each backward pass that it came to."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from gradfix._autograd import unknowns
+from gradfix._autograd.graph import Backward, Weight
+from gradfix._autograd.trace import Trace, span_of
+from gradfix._interp import syntax
+from gradfix._interp.records import Frame, Gap
+from gradfix._interp.values import Kind
+from gradfix._source.span import Span
+from gradfix._torch import spellings
+from gradfix._torch.guesses.record import DECIDE_ONLY_FIXES, Belief
+
+
+class Followed(NamedTuple):
+    gap: Gap | None  # that may hide a fault
+    trains: tuple[str, ...]
+
+
+def followed(trace: Trace) -> dict[Span, Followed]:
+    """By the call that makes the pass or, where Lightning makes it, by `training_step`."""
+    by_site: dict[Span, list[Backward]] = {}
+    steps = [frame for frame in trace.frames if _is_training_step(frame)]
+    for backward in trace.backwards:
+        earlier = [frame for frame in steps if frame.start < backward.term.time]
+        is_written = isinstance(backward.term.node, ast.Call) and not any(
+            frame.call and frame.call.node is backward.term.node for frame in earlier[-1:]
+        )
+        site = span_of(backward.term) if is_written or not earlier else _definition(earlier[-1])
+        by_site.setdefault(site, []).append(backward)
+    return {
+        site: Followed(next(_gaps(trace, site, passes), None), _trained(trace, passes))
+        for site, passes in by_site.items()
+    }
+
+
+def lookalikes(trace: Trace) -> set[Span]:
+    """Calls of the project's own `backward`, and a `training_step` that the project calls."""
+    found = set()
+    for frame in trace.frames:
+        call, name = frame.call and frame.call.node, frame.function and frame.function.name
+        if isinstance(call, ast.Call) and frame.parent is not None and name:
+            if name in spellings.BACKWARD_CALLS:
+                found.add(Span.of(frame.parent.file.path, call))
+            elif name == syntax.last_name(call.func) and _is_training_step(frame):
+                found.add(_definition(frame))
+    return found
+
+
+def _is_training_step(frame: Frame) -> bool:
+    return frame.function is not None and frame.function.name == "training_step"
+
+
+def _definition(frame: Frame) -> Span:
+    assert frame.function is not None
+    return Span.of(frame.file.path, frame.function.node)
+
+
+def _gaps(trace: Trace, site: Span, passes: Sequence[Backward]) -> Iterator[Gap]:
+    """The most telling first."""
+    if trace.gap is not None:
+        yield Gap(f"the program was analysed only in part: {trace.gap.reason}", trace.gap.at)
+    for guess in unknowns.guesses_behind(trace, passes):
+        if guess.belief is Belief.PICKS_ALIKE:
+            yield Gap("which parameters are frozen here is not known", span_of(guess.subject))
+        elif guess.belief not in DECIDE_ONLY_FIXES:
+            yield unknowns.gap_at(guess.subject)
+    nodes = {node: None for backward in passes for node in backward.reach}
+    yield from (unknowns.gap_at(node.term) for node in nodes if node.is_foreign)
+    for escape in trace.exits:
+        if escape.term.kind is Kind.SKIPPED and any(node in nodes for _, node in escape.sources):
+            yield unknowns.gap_at(escape.term)
+    yield from _unproven_faults(trace, passes)
+    if not passes[0].is_query:
+        if not any(trace.is_plausible(guard) for b in passes for guard in b.weights.values()):
+            yield Gap("its graph leads to no weights that are known", site)
+        if not any(trace.is_plausible(a.guard) for b in passes for a in b.arrivals):
+            yield Gap("no update that uses its gradients was seen", site)
+    loops = [[trip.loop for trip in b.term.trip.stack()] if b.term.trip else [] for b in passes]
+    if trace.is_open and all(all(map(trace.is_repeated_by_assumption, each)) for each in loops):
+        yield Gap("the code that calls it is not seen", site)
+    if all(each and len(each[0].trips) < 2 and not each[0].is_exact for each in loops):
+        yield Gap("its loop was followed for only one trip", site)
+
+
+def _unproven_faults(trace: Trace, passes: Sequence[Backward]) -> Iterator[Gap]:
+    doubtful = [f.cause.term for f in trace.faults if f.backward in passes and trace.is_doubtful(f)]
+    for cause in (*doubtful, *(backward.suspect for backward in passes)):
+        if cause is not None:
+            yield Gap(
+                "whether this spoils its graph could not be decided", unknowns.place_of(cause)
+            )
+
+
+def _trained(trace: Trace, passes: Sequence[Backward]) -> tuple[str, ...]:
+    """Each network by the call that stands nearest to the pass."""
+    names: dict[Weight, str] = {}
+    for backward in trace.first_of_each(b for b in passes if trace.trained_by(b)):
+        trained = trace.trained_by(backward)
+        for node in sorted(backward.reach, key=lambda node: (node.term.frame.depth, node.order)):
+            new = [w for _, w in node.weights if w in trained and w not in names]
+            for weight in new:
+                is_alone = not weight.is_network and not any(
+                    f.callee for f in node.term.frame.stack()
+                )
+                own = trace.name_of(weight) if is_alone else ""
+                names[weight] = own or trace.call_of(node, backward.term)[1]
+    return tuple(dict.fromkeys(names.values()))

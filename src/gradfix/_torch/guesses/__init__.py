@@ -1,0 +1,1 @@
+"""All that gradfix believes without seeing it, and the record of where it did."""

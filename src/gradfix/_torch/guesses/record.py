@@ -1,0 +1,74 @@
+"""The guesses that a run has made. With guessing off, an unknown may do anything instead."""
+
+from __future__ import annotations
+
+from enum import Enum
+from typing import NamedTuple
+
+from gradfix._interp.values import Term
+
+
+class Belief(Enum):
+    """Each completes a sentence that begins with the thing guessed about."""
+
+    NO_GRAPH = "brings no graph with it"
+    ONE_TENSOR = "gives one tensor, not a list or a tuple"
+    COMPUTES = "only computes: it passes gradients back to its arguments, and keeps none of them"
+    ONLY_READS = "only reads the numbers that it is given"
+    CUTS = "gives a result with no graph"
+    NETWORK = "is a trainable network that passes gradients back to its input, and keeps nothing"
+    OUTPUT = "is the output of the network that is stepped for this loss"
+    PLAIN_CALL = "is a torch module with no hooks, and no `__call__` of its own"
+    LEAVES_WEIGHTS = "does not freeze or hook the networks that it is given"
+    FREEZES = "freezes or thaws the networks that it is given, as its name says"
+    PICKS_ALIKE = "treats all parameters of a network alike"
+    HOLDS = "holds the weights of the networks that its name suggests"
+    PLAIN_STEP = "steps as torch's default optimizers do: in place, and without clearing"
+    STEPS_WHEN_CALLED = "is a method of an optimizer"
+    STEPS = "steps the optimizer that it is given"
+    LEAVES_GRADIENTS = "does not use or clear any gradient"
+    BACKWARD = "goes backward as `Tensor.backward` does, and takes the same keywords"
+    PREPARES = "gives back what it is given, as Accelerate and Fabric do"
+    PLAIN_CONTEXT = "leaves gradient mode and precision as they are"
+    ONE_GRAPH = "is compiled as one graph"
+    PLAIN_TRAINER = "is run in one process, and in full precision"
+    ONE_PROCESS = "is launched in one process"
+    CALL_ORDER = "is called before training begins"
+    NO_LEFTOVERS = "leaves no gradient that its callers go on to use"
+
+
+# These bear on whether a fix is safe, but can hide no fault.
+DECIDE_ONLY_FIXES = frozenset(
+    {
+        Belief.ONE_TENSOR,
+        Belief.PLAIN_CALL,
+        Belief.PLAIN_TRAINER,
+        Belief.ONE_PROCESS,
+        Belief.NO_LEFTOVERS,
+    }
+)
+
+
+class Guess(NamedTuple):
+    belief: Belief
+    subject: Term
+
+
+class Guesses:
+    def __init__(self, *, are_allowed: bool) -> None:
+        self.are_allowed = are_allowed
+        self.made: dict[object, Guess] = {}
+        self.relied_on: dict[Term, list[Guess]] = {}  # by the term concerned; empty if refused
+
+    def suppose(self, belief: Belief, subject: Term, concerning: Term | None = None) -> bool:
+        """Whether the caller may go on as if this were so. If it may, that is on record."""
+        relied_on = self.relied_on.setdefault(concerning or subject, [])
+        if self.are_allowed:
+            key = (belief, subject.node, subject.name)
+            relied_on.append(
+                self.made.get(key) or self.made.setdefault(key, Guess(belief, subject))
+            )
+        return self.are_allowed
+
+    def rely_again(self, earlier: Term, again: Term) -> None:
+        self.relied_on.setdefault(again, []).extend(self.relied_on[earlier])
