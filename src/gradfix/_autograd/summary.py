@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from gradfix._autograd.graph import Backward, Fault, Node, Weight
+from gradfix._autograd.graph import Backward, Fault, Node, Replica, Weight
 from gradfix._autograd.trace import Trace
 from gradfix._interp.guards import TRUE
 from gradfix._interp.records import Execution
@@ -174,9 +174,23 @@ def _refusals(trace: Trace, backward: Backward) -> Iterator[str]:
         is_whole = all(trace.is_plausible(backward.weights.get(w, 0)) for w in replica.weights)
         if not is_whole and not replica.finds_unused and trace.is_distributed(replica):
             yield "DDP needs each backward pass to reach all the parameters that it wraps"
+        if _is_second_pass(trace, backward, replica) and trace.is_distributed(replica):
+            yield "DDP averages only the first backward pass through each forward pass"
     for query in trace.once(_compiled_queries):
         if any(node.term is query for node in backward.reach):
             yield "compiled code refuses a double backward"
+
+
+def _is_second_pass(trace: Trace, backward: Backward, replica: Replica) -> bool:
+    """One that raises has not made the replicas drift apart."""
+    return all(fault.backward is not backward for fault in trace.faults) and any(
+        other.term.time < backward.term.time
+        and not other.is_query
+        and trace.is_plausible(reached, other.reach[node])
+        for node, reached in backward.reach.items()
+        if any(weight in replica.weights for _, weight in node.weights)
+        for other in trace.visitors[node]
+    )
 
 
 def _compiled_queries(trace: Trace) -> list[Term]:

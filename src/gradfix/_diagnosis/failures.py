@@ -8,6 +8,7 @@ from functools import cached_property
 
 from gradfix._autograd.graph import Backward, Node
 from gradfix._autograd.trace import Failure, Trace, site_of, span_of
+from gradfix._autograd.unknowns import is_excerpt
 from gradfix._autograd.walks import downstream
 from gradfix._diagnosis import statements as st
 from gradfix._diagnosis.severed import detaches_within
@@ -124,7 +125,8 @@ class Diagnosis:
 
     @property
     def is_guessed(self) -> bool:
-        return self._is_carried_into_unseen or self._is_freed_through_unseen
+        is_doubted = self._is_freed_through_unseen and not self.trace.once(is_excerpt)
+        return is_doubted or self._is_carried_into_unseen
 
     @property
     def _is_freed_through_unseen(self) -> bool:

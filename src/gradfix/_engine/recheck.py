@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from gradfix._autograd.summary import Occurrence, Summary
 from gradfix._engine.analysis import Proposal
+from gradfix._rewrite.edits import StatementEdit
 from gradfix._rules.model import Candidate, Promise
 
 Attempt = tuple[Proposal, Candidate]
@@ -27,6 +28,8 @@ def objection(before: Summary, after: Summary, attempts: Sequence[Attempt]) -> s
             return "the backward pass would still raise"
     # A call of `autograd.grad` is a part of the forward pass, and may be repeated with it.
     repeatable = before.queries if _moves_code(attempts) else set()
+    if not any(isinstance(edit, StatementEdit) for _, c in attempts for edit in c.edits):
+        repeatable = {site for site, _ in before.losses}  # a loop is followed for one more trip
     added = {site for site, _ in after.losses.keys() - before.losses.keys()} - repeatable
     if added or before.losses.keys() - after.losses.keys():
         is_meant = all(candidate.promise is Promise.NO_FAULT for _, candidate in attempts)
@@ -52,7 +55,9 @@ def _promise(occurrence: Occurrence, attempts: Sequence[Attempt]) -> Promise:
     ]
     is_mended = any(occurrence[0] == proposal.failing for proposal, _ in attempts)
     may_shift = _moves_code(attempts) and not is_mended
-    elsewhere = Promise.SAME_STEPS if may_shift else Promise.SAME_GRADIENTS
+    is_loose = any(candidate.promise is Promise.NO_FAULT for _, candidate in attempts)
+    shifted = Promise.SAME_STEPS if is_loose else Promise.SAME_LOSSES
+    elsewhere = shifted if may_shift else Promise.SAME_GRADIENTS
     return max([elsewhere, *promises], key=_ORDER.index)
 
 

@@ -106,6 +106,9 @@ def _define(m: Machine, scope: Scope, name: str) -> None:
                     scope.pending[other] = [s for s in scope.pending[other] if s is not statement]
             m.run_block([statement])
             m.live = TRUE
+        if scope.owner is None:
+            for entrant in syntax.registered_in(scope.file.tree).get(name, ()):
+                read(m, scope, entrant)
         if scope.owner is None and name in scope.file.rebound_globals:
             store(m, name, m.emit(Kind.FOREIGN, statements[0], name))
 

@@ -190,6 +190,20 @@ def definitions(owner: ast.Module | ast.ClassDef) -> dict[str, list[ast.stmt]]:
 
 
 @remembered
+def registered_in(module: ast.Module) -> dict[str, list[str]]:
+    """For each variable, the definitions with a decorator of this module that mentions it."""
+    found: dict[str, list[str]] = {}
+    defined = definitions(module)
+    for entrant in (s for s in module.body if isinstance(s, (*FUNCTIONS, ast.ClassDef))):
+        for decorator in entrant.decorator_list:
+            makers = defined.get(root_name(getattr(decorator, "func", decorator)), ())
+            for name in {n for m in makers if isinstance(m, FUNCTIONS) for n in loaded_names(m)}:
+                if all(isinstance(s, ast.Assign | ast.AnnAssign) for s in defined.get(name, ())):
+                    found.setdefault(name, []).append(entrant.name)
+    return found
+
+
+@remembered
 def own_fields(method: ast.FunctionDef | ast.AsyncFunctionDef) -> tuple[set[str], set[str]]:
     """The attributes of `self` that a method reads, and those that it writes."""
     parameters = [*method.args.posonlyargs, *method.args.args]

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from gradfix._autograd.trace import Trace
 from gradfix._diagnosis import statements as st
 from gradfix._interp.records import Binding, Execution, Loop
+from gradfix._interp.values import Seq, Table, Value, options_of
 from gradfix._source.span import Span
 
 _END_OF_LINE = 1 << 20
@@ -29,9 +30,34 @@ def movable(
             for binding in inner.writes
         )
         areas = [after, *map(st.span_at, (*moved, statement))]
-        if writes and not sets_fields and all(_is_read_only_in(trace, b, areas) for b in writes):
+        stays = not writes or sets_fields or _fills_for_others(trace, statement, anchor, areas)
+        if not stays and all(_is_read_only_in(trace, b, areas) for b in writes):
             moved.append(statement)
     return moved
+
+
+def _fills_for_others(
+    trace: Trace, statement: Execution, anchor: Execution, areas: Sequence[Span]
+) -> bool:
+    """Whether it changes a list or a dict that is read, under any name, on its way down."""
+    changed = {born for time, born in trace.side_effects if statement.spans(time)}
+    return bool(changed) and any(
+        _holds(binding.value, changed)
+        for reader in st.during(trace, statement.end + 1, anchor.start - 1)
+        if not any(area.contains(st.span_at(e)) for e in reader.stack() for area in areas)
+        for _, binding in reader.reads
+    )
+
+
+def _holds(value: Value, births: set[int], depth: int = 3) -> bool:
+    if isinstance(value, Seq | Table) and value.born in births:
+        return True
+    if isinstance(value, Table):
+        parts = [cell.value for cell in value.cells.values()]
+    else:
+        options = value.entries if isinstance(value, Seq) else options_of(value)
+        parts = [part for _, part in options if part is not value]
+    return depth > 0 and any(_holds(part, births, depth - 1) for part in parts)
 
 
 def _reach_of(anchor: Execution, into: Loop | None) -> Span:

@@ -29,6 +29,7 @@ class Recomputation(NamedTuple):
     edits: tuple[Edit, ...]
     what: str  # the first statement's target, or its text
     is_move: bool
+    is_lean: bool  # it repeats no network that this loss has no need of
 
 
 @dataclass
@@ -229,7 +230,17 @@ class Recomputer:
         last = chosen[-1]
         what = ", ".join(map(st.label_of, last.writes)) or last.frame.file.text_of(last.node)
         edits = (Relocate(st.span_at(anchor), "before", carried), *outside)
-        return Recomputation(edits, what, is_move=len(moved) == len(chosen))
+        return Recomputation(
+            edits, what, len(moved) == len(chosen), self._is_lean(set(chosen) - set(moved))
+        )
+
+    def _is_lean(self, copied: set[Execution]) -> bool:
+        blocks = [execution for execution in copied if hasattr(execution.node, "body")]
+        return not any(
+            node.layers and node not in self.backward.reach and block.spans(node.term.time)
+            for block in blocks
+            for node in self.trace.nodes
+        )
 
     def _can_leave_blocks(
         self, statement: Execution, chosen: list[Execution], anchor: Execution
@@ -265,6 +276,8 @@ class Recomputer:
         trace = self.trace
         if not isinstance(statement.node, _CARRIABLE) or statement.spans(anchor.start):
             return False
+        if statement.frame is not anchor.frame and not self._means_the_same(statement, anchor):
+            return False
         if trace.casting_at(statement.start) != trace.casting_at(anchor.start):
             return False
         jumps = (ast.Return, ast.Break, ast.Continue)
@@ -274,6 +287,14 @@ class Recomputer:
             statement.spans(time) and not any(other.spans(born) for other in chosen)
             for time, born in trace.side_effects
         )
+
+    def _means_the_same(self, statement: Execution, anchor: Execution) -> bool:
+        """In another function, its names may be that function's own."""
+        names = {node.id for node in syntax.walk(statement.node) if isinstance(node, ast.Name)}
+        own = _local_names(st.scope_node(anchor.frame)) if anchor.frame.function else set()
+        if receiver_of(anchor.frame) is receiver_of(statement.frame) is not None:
+            own -= {"self"}
+        return names.isdisjoint(own)
 
     def _inner_edits(self, chosen: list[Execution]) -> tuple[list[InlineEdit], list[Edit]] | None:
         """Attach or detach the inputs as this loss needs: in what arrives, and in what stays."""
@@ -300,6 +321,18 @@ class Recomputer:
 
 def _distinct(executions: Sequence[Execution | None]) -> list[Execution]:
     return [execution for execution in dict.fromkeys(executions) if execution is not None]
+
+
+def _local_names(function: ast.AST) -> set[str]:
+    found, outer = set[str](), set[str]()
+    for node in ast.walk(function):
+        if isinstance(node, ast.arg):
+            found.add(node.arg)
+        elif isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Load):
+            found.add(node.id)
+        elif isinstance(node, ast.Global | ast.Nonlocal):
+            outer.update(node.names)
+    return found - outer
 
 
 def _reads_locals(makers: Sequence[Execution], frame: Frame) -> bool:

@@ -68,7 +68,8 @@ def _body(result: Result, fixed: Sequence[Finding], left: Sequence[Finding]) -> 
     if missed := coverage.unfollowed(result):
         yield "<h2>Not followed in full</h2><ul>"
         for entry in missed:
-            yield f"<li><code>{as_text(coverage.where(entry))}</code>: {_prose(entry.reason or '')}</li>"
+            place, reason = as_text(coverage.where(entry)), _prose(entry.reason or "")
+            yield f"<li><code>{place}</code>: {reason}</li>"
         yield "</ul>"
     if result.skipped:
         yield "<h2>Not analysed</h2><ul>"

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from gradfix._rewrite import layout, lexing
+from gradfix._rewrite import layout, lexing, semicolons
 from gradfix._rewrite.detaching import detaching
 from gradfix._rewrite.edits import (
     Carried,
@@ -83,7 +83,7 @@ class _Plan:
         source = self._source
         if statement in self._moved or statement in self._removed:
             raise source.conflict(source.start(statement))
-        if not (layout.begins_line(source, statement) and layout.ends_line(source, statement)):
+        if semicolons.shares_line(source, statement) and not semicolons.is_simple(statement):
             raise layout.entangled(statement)
         return statement
 
@@ -150,6 +150,9 @@ class _Plan:
         source = self._source
         holes = []
         for statement in statements:
+            if semicolons.shares_line(source, statement):
+                yield from self._depart_from_line(statement)
+                continue
             lines, anchor = self._lines(statement), source.start(statement)
             start, end = source.line_start(lines.start), source.line_start(lines.stop)
             left = self._comments_left(statement, start, end)
@@ -162,6 +165,23 @@ class _Plan:
                 block, index = source.place(statement)
                 holes.append(Hole(lines[0], lines[-1], index == 0, index == len(block) - 1))
         yield from spare_blank_lines(source, holes)
+
+    def _depart_from_line(self, statement: ast.stmt) -> Iterator[Patch]:
+        source, mates = self._source, semicolons.line_mates(self._source, statement)
+        if patch := semicolons.taken_out(source, statement, self._moved | self._removed):
+            yield patch
+            return
+        is_whole = layout.begins_line(source, mates[0]) and layout.ends_line(source, mates[-1])
+        if not is_whole or not self._leave_pass.isdisjoint(mates):
+            raise layout.entangled(statement)
+        if statement is mates[0]:
+            start, end = source.start(statement), source.line_start((mates[-1].end_lineno or 0) + 1)
+            comments = source.comments(source.end(mates[-1]), end)
+            is_bare = not comments
+            yield Patch(
+                source.line_start(statement.lineno) if is_bare else start,
+                end if is_bare else comments[0].origin,
+            )
 
     def _comments_left(self, statement: ast.stmt, start: int, end: int) -> list[Piece]:
         source = self._source
@@ -180,7 +200,7 @@ class _Plan:
         block, index = source.place(anchor)
         at_edge = layout.begins_line if side == "before" else layout.ends_line
         if not (layout.begins_line(source, block[0]) and at_edge(source, anchor)):
-            raise layout.entangled(anchor)
+            return self._arrive_in_line(anchor, side, arrivals)
         indent, blank = source.indent(source.start(block[0])), Piece(source.newline(start), start)
         headings = [self._heading(arrival) for arrival in arrivals]
         pieces: list[Piece] = []
@@ -202,11 +222,38 @@ class _Plan:
                 line = top
         return Patch(source.line_start(line), source.line_start(line), pieces)
 
+    def _arrive_in_line(self, anchor: ast.stmt, side: Side, arrivals: list[_Arrival]) -> Patch:
+        source = self._source
+        at = source.start(anchor) if side == "before" else source.end(anchor)
+        joint, pieces = Piece("; ", source.start(anchor)), list[Piece]()
+        for arrival in arrivals:
+            if isinstance(arrival, str):
+                statement, code = ast.parse(arrival).body[0], [Piece(arrival, joint.origin)]
+            else:
+                statement, code = source.statement(arrival.statement), self._code(arrival)
+            if not (semicolons.is_simple(statement) and semicolons.is_simple(anchor)):
+                raise layout.entangled(anchor)
+            pieces += [*code, joint] if side == "before" else [joint, *code]
+        return Patch(at, at, pieces)
+
+    def _code(self, carried: Carried) -> list[Piece]:
+        """The statement itself, without the rest of its lines."""
+        source = self._source
+        statement = source.statement(carried.statement)
+        if carried.copy:
+            patches = inline_patches(source, carried.edits)
+        else:
+            self._arrived.add(statement)
+            patches = self._patches(self._regions[statement], carried.edits)
+        return source.patched(source.start(statement), source.end(statement), patches)
+
     def _heading(self, arrival: _Arrival) -> int | None:
         """The line on which the comments above a moved statement begin, if it has any."""
         if isinstance(arrival, str) or arrival.copy:
             return None
         statement = self._source.statement(arrival.statement)
+        if semicolons.shares_line(self._source, statement):
+            return None
         top = layout.top_line(self._source, statement)
         return top if top < layout.first_line(self._source, statement) else None
 
@@ -216,15 +263,11 @@ class _Plan:
         start, old = source.start(statement), source.indent(source.start(statement))
         if not all(carried.statement.contains(edit.at) for edit in carried.edits):
             raise RewriteError(f"an edit lies outside the statement on line {statement.lineno}")
-        if carried.copy:
+        if carried.copy or semicolons.shares_line(source, statement):
             if layout.is_elif(source, statement):
                 raise layout.entangled(statement)
-            code = source.patched(
-                start, source.end(statement), inline_patches(source, carried.edits)
-            )
-            pieces = layout.uncommented(
-                [Piece(old, start), *code, Piece(source.newline(start), start)]
-            )
+            pieces = [Piece(old, start), *self._code(carried), Piece(source.newline(start), start)]
+            pieces = layout.uncommented(pieces) if carried.copy else pieces
         else:
             self._arrived.add(statement)
             lines = self._lines(statement)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from gradfix._autograd.trace import Trace
 from gradfix._diagnosis.failures import Diagnosis, diagnoses, failing_use
 from gradfix._repairs import postponing
-from gradfix._repairs.recomputing import Recomputer
+from gradfix._repairs.recomputing import Recomputation, Recomputer
 from gradfix._rules import stories
 from gradfix._rules.model import Candidate, Promise, Report, Stage, rule
 
@@ -50,19 +50,21 @@ def _candidates(diagnosis: Diagnosis) -> Iterator[Candidate]:
         return
     if removals := postponing.surplus_steps(diagnosis):
         yield Candidate("Step once, after both backward passes", removals, Promise.NO_FAULT, risk)
-    if diagnosis.is_loss_early and not diagnosis.steps_before_own_pass:
-        yield from _recomputed(diagnosis)
+    plans = (
+        list(Recomputer(diagnosis, diagnosis.outdated).plans()) if diagnosis.is_loss_early else []
+    )
+    best = [] if diagnosis.steps_before_own_pass else [plan for plan in plans if plan.is_lean]
+    yield from _recomputed(diagnosis, best)
     for edits, is_whole_update in postponing.postponements(diagnosis):
         what = "the update that comes too early" if is_whole_update else "the step"
         joins_its_step = diagnosis.is_own_step_early and not is_whole_update
         own_risk = diagnosis.risk_from_settings if joins_its_step else risk
         yield Candidate(f"Move {what} behind this backward pass", edits, promise, own_risk)
-    if diagnosis.is_loss_early and diagnosis.steps_before_own_pass:
-        yield from _recomputed(diagnosis)
+    yield from _recomputed(diagnosis, [plan for plan in plans if plan not in best])
 
 
-def _recomputed(diagnosis: Diagnosis) -> Iterator[Candidate]:
-    for plan in Recomputer(diagnosis, diagnosis.outdated).plans():
+def _recomputed(diagnosis: Diagnosis, plans: list[Recomputation]) -> Iterator[Candidate]:
+    for plan in plans:
         description = f"Compute `{plan.what}` after the step"
         yield Candidate(description, plan.edits, Promise.SAME_LOSSES, diagnosis.risk)
 

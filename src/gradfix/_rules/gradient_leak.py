@@ -4,7 +4,9 @@ from collections.abc import Iterator
 
 from gradfix._autograd.graph import Arrival, Backward, GradientUse
 from gradfix._autograd.trace import Trace, site_of, span_of
+from gradfix._diagnosis.crossings import crossings
 from gradfix._diagnosis.mentions import mentions
+from gradfix._repairs import cuts
 from gradfix._repairs.clearing import clears_for
 from gradfix._rules.model import Candidate, Promise, Report, Stage, rule
 
@@ -76,9 +78,33 @@ def _problem(trace: Trace, arrival: Arrival, own: list[Backward]) -> str | None:
         return None
     if any(other.optimizer is step.optimizer is not None for other in earlier):
         return "gradients that it has applied before"
-    if any(trace.are_opposed(backward, other) for other in own):
+    if step.optimizer and _only_perturbs(backward, step):
+        return None
+    if any(trace.are_opposed(_at_work(trace, backward), other) for other in own):
         return "gradients of a loss that is meant for another network"
     return None
+
+
+def _only_perturbs(backward: Backward, step: GradientUse) -> bool:
+    """A change by hand to weights that this optimizer trains, as in an attack, is no rival."""
+    return bool(backward.meant_for) and all(
+        use.optimizer is None and use.weights.keys() <= step.weights.keys()
+        for use in backward.meant_for
+    )
+
+
+def _at_work(trace: Trace, backward: Backward) -> Backward:
+    """This pass on a trip on which it trains something: on others, its own step may be skipped."""
+    site = site_of(backward.term)
+    alike = (b for b in (backward, *trace.backwards) if site_of(b.term) == site)
+    return next((b for b in alike if trace.trained_by(b)), backward)
+
+
+def _detaches(trace: Trace, arrival: Arrival) -> Iterator[cuts.Cut]:
+    backward = _at_work(trace, arrival.backward)
+    nodes = {n for n in backward.reach if any(w in arrival.use.weights for _, w in n.weights)}
+    if links := crossings(trace, backward, nodes, by_anyone=False):
+        yield from cuts.Cutter(trace, backward, by_anyone=False).plans(links)
 
 
 def _report(trace: Trace, arrival: Arrival, own: Backward, problem: str) -> Report:
@@ -87,6 +113,14 @@ def _report(trace: Trace, arrival: Arrival, own: Backward, problem: str) -> Repo
         Candidate("Clear the gradients", edits, Promise.SAME_LOSSES, risk)
         for edits in clears_for(trace, arrival.use, own)
     ]
+    advice = "Clear the gradients before the backward pass that is meant for this step."
+    if arrival.use.optimizer is not None and arrival.use.optimizer.skips_batches:
+        # Its clears are skipped along with its steps, so only a cut keeps the other loss out.
+        advice = "Keep the other loss away from these weights: detach its input, or freeze them."
+        candidates = [
+            Candidate(f"Detach `{cut.what}`", cut.edits, Promise.SAME_PATHS, risk)
+            for cut in _detaches(trace, arrival)
+        ]
     return Report(
         at=span_of(arrival.use.term),
         severity="error",
@@ -96,6 +130,6 @@ def _report(trace: Trace, arrival: Arrival, own: Backward, problem: str) -> Repo
             (span_of(arrival.use.term), "nothing has cleared them when this step applies them"),
         ],
         candidates=candidates,
-        advice="Clear the gradients before the backward pass that is meant for this step.",
+        advice=advice,
         backwards=[arrival.backward, own],
     )

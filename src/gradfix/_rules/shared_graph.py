@@ -6,6 +6,7 @@ from gradfix._autograd.graph import Backward, Node
 from gradfix._autograd.trace import Trace, span_of
 from gradfix._diagnosis.failures import Diagnosis, diagnoses
 from gradfix._repairs import retaining
+from gradfix._repairs.summing import summed
 from gradfix._rules import stories
 from gradfix._rules.model import Candidate, Promise, Report, Stage, rule
 
@@ -21,7 +22,9 @@ them, keeping the graph is the true repair:
       size_loss.backward()
       optimizer.step()
 
-An `autograd.grad` whose result is a penalty in the later loss gets `create_graph=True` instead.
+An `autograd.grad` whose result is a penalty in the later loss gets `create_graph=True` instead,
+except in compiled code, which refuses that. Under DDP the two become one pass on the summed loss,
+since the ranks would not average the second.
 
 gradfix holds back when a step lies between the two, since the flag would only swap one error for
 the other, and when the first pass has no need of that graph (see missing-detach). The fix is
@@ -57,15 +60,24 @@ def _report(diagnosis: Diagnosis, causes: list[Backward], nodes: set[Node]) -> R
     if any(_would_mix(trace, cause, backward) for cause in causes):
         risk = "each optimizer then applies both losses, which is wrong if they are opposed"
     name = stories.maker_of(trace, nodes, backward.term)[1]
-    candidate = Candidate("Keep the graph in the earlier pass", made, Promise.NO_FAULT, risk)
+    candidates = [Candidate("Keep the graph in the earlier pass", made, Promise.NO_FAULT, risk)]
+    candidates = candidates if len(made) == len(edits) else []
+    advice = "Keep the graph with `retain_graph=True`, or add the losses and go backward once."
+    if any(getattr(edit, "name", "") == "create_graph" for edit in made):
+        advice = "Give this call `create_graph=True`, on a forward pass that is not compiled."
+    if any(trace.replicas_reached(backward)) and not causes[0].is_query:
+        advice = "Add the losses and go backward once."
+        if len(causes) == 1 and (total := summed(trace, causes[0], backward)):
+            description = "Go backward once, on the sum of the losses"
+            candidates.insert(0, Candidate(description, total, Promise.NO_FAULT, risk))
     return Report(
         at=span_of(causes[0].term),
         severity="error",
         message=f"this frees the graph of `{name}`, which a later backward pass needs",
         story=stories.story_of(trace, diagnosis.failure, nodes),
         raises=stories.error_of(diagnosis.failure),
-        candidates=[candidate] if len(made) == len(edits) else [],
-        advice="Keep the graph with `retain_graph=True`, or add the losses and go backward once.",
+        candidates=candidates,
+        advice=advice,
         failure=diagnosis.failure,
         mends=nodes,
         diagram=stories.diagram_of(trace, backward, nodes, is_cut=False),

@@ -75,7 +75,9 @@ class Hooks:
     def _fire(self, m: Machine, hook: Hook, module: Value, call: Call, *output: Value) -> Value:
         self.run.add(hook)
         self.count += 1
-        given = call.with_args(module, Seq.of(*call.args), *output)
+        # One that is not seen is a doubt of its own, and not also a call that gets the weights.
+        shown = NONE if isinstance(hook.function, Term) else module
+        given = call.with_args(shown, Seq.of(*call.args), *output)
 
         def fire(is_set: Value) -> Value:
             with object_frame(m, module, given):

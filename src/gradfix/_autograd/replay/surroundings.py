@@ -75,4 +75,4 @@ def replicated(state: State, term: Term, event: Replicated) -> None:
 def syncs(state: State, term: Term, event: Syncs) -> None:
     for prepared in term.args:
         for _, optimizer in state.optimizers(prepared, TRUE):
-            optimizer.syncs = event.when
+            optimizer.syncs, optimizer.skips_batches = event.when, True

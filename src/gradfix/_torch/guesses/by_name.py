@@ -28,8 +28,6 @@ _DATA = words(
 )
 _DATA_SETS = words("x data dataset sequences series table df train training raw")
 _MADE = words("loss losses fake pred gen generated out feat features logits")
-_NOISE = words("z noise noises latent latents seed seeds code codes eps")
-_FIXED = words("fixed fix const constant static ref reference x data input inputs batch real")
 _REPORTING = re.compile(
     r"print|format|log|writ|save|plot|show|display|scalar|summary|report|postfix|description|"
     r"info|debug|warn|grid|visual|meter|accuracy|metric|^(str|repr|float|int|round|isinstance|type)$"
@@ -97,14 +95,6 @@ def takes_data_set(function: str, parameters: Sequence[str], name: str) -> bool:
     """As `X` does in an estimator's `fit(self, X, y)`."""
     is_first = list(parameters[:2]) == ["self", name]
     return "fit" in tokens(function) and is_first and _DATA_SETS.issuperset(tokens(name))
-
-
-def is_noise(name: str) -> bool:
-    return _mentions(name, _NOISE)
-
-
-def is_fixed_input(name: str) -> bool:
-    return _mentions(name, _FIXED)
 
 
 @functools.cache
