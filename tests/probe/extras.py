@@ -10,11 +10,17 @@ FUNCTIONS = {
     "x": "Tensor.cpu Tensor.detach Tensor.dim Tensor.ndimension Tensor.numel Tensor.nelement "
     "Tensor.size Tensor.stride Tensor.tolist Tensor.element_size Tensor.data_ptr Tensor.relu "
     "Tensor.get_device Tensor.is_contiguous Tensor.is_floating_point Tensor.is_complex detach relu "
+    "sgn Tensor.sgn pdist "
     "selu celu numel is_tensor is_floating_point is_complex as_tensor asarray tensor Tensor "
     "FloatTensor slogdet Tensor.slogdet poisson nn.functional.gumbel_softmax "
     "nn.functional.dropout1d "
     "nn.functional.tanh nn.functional.sigmoid autograd.Variable Tensor.to_dense",
     "x, 1": "nn.functional.softmax nn.functional.log_softmax",
+    "x.detach().to_sparse(), y": "sparse.mm spmm",
+    "x, x.detach().to_sparse(), y": "sparse.addmm",
+    "images[0], 2": "avg_pool1d max_pool1d adaptive_avg_pool1d",
+    "images, 2": "max_pool2d pixel_shuffle pixel_unshuffle",
+    "images[0], 2, 2": "nn.functional.lp_pool1d",
     "x, y": "Tensor.type_as Tensor.new_tensor cosine_similarity pairwise_distance",
     "x, y > 0.5, y": "Tensor.where",
     "y > 0.5, x, y": "where",

@@ -110,6 +110,7 @@ class Trace:
         self.guesses, self.suppose = state.guesses, state.suppose
         self.replicas = state.replicas
         self.handed_over = state.handed_over
+        self.may_have_global_hook = state.may_have_global_hook
         self.is_wrapped = state.wrappers.has_any
         self.packs_sequences = state.packs_sequences
         self.entry_file = state.machine.frame.file

@@ -21,7 +21,7 @@ from gradfix._torch.operations import Effect
 from gradfix._torch.terms import effect_of
 
 _LONGEST_SUBJECT = 60
-_EVERYWHERE = (Belief.CALL_ORDER, Belief.LEAVES_GRADIENTS)
+_EVERYWHERE = (Belief.CALL_ORDER, Belief.LEAVES_GRADIENTS, Belief.LEAVES_PROGRAM)
 _ON_OPTIMIZERS = (Belief.HOLDS, Belief.PLAIN_STEP)
 # Names that a notebook's kernel or Python itself provides.
 _PROVIDED = frozenset({"display", "get_ipython", "In", "Out"})

@@ -94,6 +94,8 @@ def _is_used_elsewhere(names: set[str], hook: Function) -> bool:
 
 def has_unplaced_hook(trace: Trace) -> bool:
     """Whether the source registers a hook that the run did not see arrive on a module."""
+    if trace.may_have_global_hook:
+        return True
     if not (trace.is_open or trace.gap or trace.terms(Kind.SKIPPED)):
         return trace.hooks.were_copied or any(map(_is_global_hook, trace.terms(Kind.CALL)))
     files = {trace.entry_file, *(frame.file for frame in trace.frames)}

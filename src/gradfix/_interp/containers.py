@@ -198,14 +198,15 @@ def _slice(m: Machine, items: Seq, bounds: Seq, node: Node) -> Value:
 
 
 def _look_up(m: Machine, table: Table, key: Value, node: Node) -> Value:
+    if (factory := table.factory) is not None:
+        missing = m.live
+        for binding in bindings_of(table.cells.get(key_of(m, key))):
+            missing = m.guards.without(missing, binding.guard)
+        m.under(missing, lambda: set_item(m, table, key, m.call(factory, Call(node, [])), node))
     value = m.read(table.cells, key_of(m, key), node if isinstance(node, ast.expr) else None)
     if value is not None and isinstance(key, Count) and _may_wander(key, len(table.cells)):
         return any_of(m, value, [other for _, _, other in table_items(m, table)])
     if value is not None:
-        return value
-    if table.factory is not None:
-        value = m.call(table.factory, Call(node, []))
-        set_item(m, table, key, value, node)
         return value
     items = table_items(m, table)
     is_plain = all(isinstance(known, Const) for _, known, _ in items)

@@ -43,6 +43,15 @@ def remedies(write: Term, backward: Backward, *, changes_weights: bool) -> Itera
         yield Remedy("Make the change after the backward pass", edit)
 
 
+def cloned_result(saver: Term) -> Remedy | None:
+    """For an operation that saved its own result, on which other names and views then rely."""
+    statement = saver.by.node
+    if not isinstance(statement, ast.Assign) or statement.value is not saver.node:
+        return None
+    edit = Suffix(Span.of(saver.frame.file.path, saver.node), ".clone()")
+    return Remedy("Go on with a clone of the saved tensor", edit)
+
+
 def _rewritten(write: Term) -> Iterator[Remedy]:
     file, node, statement = write.frame.file, write.node, write.by.node
     if write.kind is Kind.CALL:

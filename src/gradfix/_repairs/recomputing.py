@@ -224,6 +224,9 @@ class Recomputer:
                 span := st.span_at(execution),
                 copy=execution not in moved,
                 edits=tuple(edit for edit in inside if span.contains(edit.at)),
+                under=st.span_at(block)
+                if (block := self._needed_context(execution, anchor))
+                else None,
             )
             for execution in chosen
         )
@@ -278,7 +281,8 @@ class Recomputer:
             return False
         if statement.frame is not anchor.frame and not self._means_the_same(statement, anchor):
             return False
-        if trace.casting_at(statement.start) != trace.casting_at(anchor.start):
+        whole = self._needed_context(statement, anchor) or statement
+        if trace.casting_at(whole.start) != trace.casting_at(anchor.start):
             return False
         jumps = (ast.Return, ast.Break, ast.Continue)
         if any(isinstance(inner, jumps) for inner in syntax.statements_in([statement.node])):
@@ -287,6 +291,13 @@ class Recomputer:
             statement.spans(time) and not any(other.spans(born) for other in chosen)
             for time, born in trace.side_effects
         )
+
+    def _needed_context(self, statement: Execution, anchor: Execution) -> Execution | None:
+        """The `with` block round it, if that sets another precision than the anchor has."""
+        block, casting_at = statement.outer, self.trace.casting_at
+        if block is None or not isinstance(block.node, ast.With) or block.frame is not anchor.frame:
+            return None
+        return block if casting_at(statement.start) != casting_at(anchor.start) else None
 
     def _means_the_same(self, statement: Execution, anchor: Execution) -> bool:
         """In another function, its names may be that function's own."""

@@ -70,7 +70,7 @@ def _spans(edits: Sequence[Edit]) -> Iterator[Span]:
             yield edit.value
         elif isinstance(edit, Relocate):
             for carried in edit.statements:
-                yield carried.statement
+                yield from (carried.statement, carried.under or carried.statement)
                 yield from _spans(carried.edits)
 
 

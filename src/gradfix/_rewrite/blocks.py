@@ -204,7 +204,13 @@ class _Plan:
         indent, blank = source.indent(source.start(block[0])), Piece(source.newline(start), start)
         headings = [self._heading(arrival) for arrival in arrivals]
         pieces: list[Piece] = []
+        context = None
         for arrival, heading in zip(arrivals, headings, strict=True):
+            outer, context = context, getattr(arrival, "under", None)
+            if isinstance(arrival, Carried) and context:
+                header, deeper = self._header(source.statement(context), indent)
+                pieces += [*(header if context != outer else ()), *self._carried(arrival, deeper)]
+                continue
             # A commented paragraph stays one.
             if heading and layout.is_blank(source, heading - 1) and (pieces or side == "after"):
                 pieces.append(blank)
@@ -222,6 +228,20 @@ class _Plan:
                 line = top
         return Patch(source.line_start(line), source.line_start(line), pieces)
 
+    def _header(self, block: ast.stmt, indent: str) -> tuple[list[Piece], str]:
+        """The header of a `with` statement at this indentation, and that of its body there."""
+        source = self._source
+        assert isinstance(block, ast.With)
+        start, first = source.start(block), source.start(block.body[0])
+        old, inner = source.indent(start), source.indent(first)
+        if not layout.begins_line(source, block.body[0]) or not inner.startswith(old):
+            raise layout.entangled(block)
+        header = source.kept(start, source.previous_token(first) + 1)
+        pieces = layout.uncommented(
+            [Piece(old, start), header, Piece(source.newline(start), start)]
+        )
+        return layout.reindented(pieces, old, indent), indent + inner.removeprefix(old)
+
     def _arrive_in_line(self, anchor: ast.stmt, side: Side, arrivals: list[_Arrival]) -> Patch:
         source = self._source
         at = source.start(anchor) if side == "before" else source.end(anchor)
@@ -231,7 +251,8 @@ class _Plan:
                 statement, code = ast.parse(arrival).body[0], [Piece(arrival, joint.origin)]
             else:
                 statement, code = source.statement(arrival.statement), self._code(arrival)
-            if not (semicolons.is_simple(statement) and semicolons.is_simple(anchor)):
+            is_simple = semicolons.is_simple(statement) and semicolons.is_simple(anchor)
+            if not is_simple or getattr(arrival, "under", None):
                 raise layout.entangled(anchor)
             pieces += [*code, joint] if side == "before" else [joint, *code]
         return Patch(at, at, pieces)

@@ -109,6 +109,7 @@ class Carried:
     statement: Span
     copy: bool
     edits: tuple[InlineEdit, ...] = ()  # made only in the text that arrives
+    under: Span | None = None  # the `with` statement round it, whose header is repeated
 
 
 @dataclass(frozen=True)

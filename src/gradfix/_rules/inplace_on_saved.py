@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from gradfix._autograd.graph import Fault, Write
 from gradfix._autograd.trace import Trace, span_of
 from gradfix._diagnosis.failures import Diagnosis, diagnoses
-from gradfix._repairs.out_of_place import remedies
+from gradfix._repairs.out_of_place import cloned_result, remedies
 from gradfix._rules import stories
 from gradfix._rules.model import Candidate, Promise, Report, Stage, rule
 
@@ -20,8 +20,8 @@ out-of-place form, writes into a clone, or moves the write behind the backward p
     - out += shortcut
     + out = out + shortcut
 
-gradfix holds back when the operation does not save that tensor, and offers no fix if another name
-for the tensor relies on seeing the change.
+If another name or a view relies on seeing the change, the clone is made where the tensor is.
+gradfix holds back when the operation does not save that tensor.
 """
 WHY_IT_WORKS = "The backward pass now finds the saved tensor as the forward pass left it."
 
@@ -58,6 +58,11 @@ def _report(diagnosis: Diagnosis, faults: list[Fault]) -> Report:
         Candidate(chosen[0].description, tuple(r.edit for r in chosen), Promise.SAME_LOSSES)
         for chosen in zip(*options, strict=False)
     ]
+    savers = {node.term.node: node.term for node in nodes}
+    for saver in savers.values() if len(savers) == 1 else ():
+        is_result = all(write in trace.tensor(saver).writes for write in writes.values())
+        if is_result and (remedy := cloned_result(saver)):
+            candidates.append(Candidate(remedy.description, (remedy.edit,), Promise.SAME_LOSSES))
     return Report(
         at=span_of(faults[0].cause.term),
         severity="error",

@@ -139,6 +139,10 @@ class Torch:
             return m.call(m.imported("builtins.isinstance", call.node), given)
         if name == "builtins.type" and isinstance(first, Term) and evident.is_tensor(first):
             return m.imported("torch.Tensor", call.node)
+        if name == "copy.copy" and (
+            modules.is_module(first) or any(map(layer_name, terms_in(first, 0)))
+        ):
+            return first  # the copy has the same parameters, parts and hooks
         if name in ("copy.deepcopy", "torch.optim.swa_utils.AveragedModel"):
             copies: dict[Value, Value] = {}
             twin = modules.deep_copy(m, first, call, copies)

@@ -113,6 +113,8 @@ def layer(state: State, term: Term, made: Term, operation: Operation) -> Tensor:
         return _perhaps_idle(state, term, name, slots.get("0", []))
     if term.args and _is_on(terms.option_of(made, "inplace")):
         return mutations.in_place(state, term, name, operation, term.args[0], [])
+    if state.may_be_hooked(made):
+        slots = {slot: state.tensors.doubted(inputs) for slot, inputs in slots.items()}
     weights: dict[str, Weights] = {}
     if made in state.ownership.own:
         own = terms.weights_of(made)

@@ -10,6 +10,7 @@ from gradfix._autograd.replay import (
     attributes,
     calls,
     computing,
+    exposure,
     freezing,
     mutations,
     reruns,
@@ -49,6 +50,7 @@ def replay(
     tensors = state.tensors.of
     for term in machine.log:
         tensors[term] = _HANDLERS[term.kind](state, term) or Tensor(0, is_inert=True)
+    exposure.settle(state)
     return state
 
 

@@ -97,6 +97,9 @@ def in_place(
             if (is_overwrite)
             else result.recipe
         )
+        base = tensor.base
+        while base is not None:
+            base.recipe, base = hash((base.recipe, tensor.recipe)), base.base
     if len(targets) == 1:
         return targets[0][2]
     return tensors.operate(term, "", targets)

@@ -109,6 +109,8 @@ def _run_part(
     tensors, layers = state.tensors, _layers(state, part)
     inputs = tensors.inputs([*(term.args[slot] for slot in sorted(part.slots)), *part.outside])
     inputs += [(TRUE, term, Tensor(0, shared))] if shared else []
+    if any(state.may_be_hooked(weight.term) for _, weight, _ in layers):
+        inputs = tensors.doubted(inputs)
     sources = tensors.link(
         term, inputs, [entry[:2] for entry in layers], TRUE if part.saves else FALSE
     )

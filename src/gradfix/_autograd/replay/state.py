@@ -13,7 +13,7 @@ from gradfix._autograd.replay.tensors import Surroundings, Tensors
 from gradfix._interp.conditions import truth
 from gradfix._interp.guards import FALSE
 from gradfix._interp.machine import Machine
-from gradfix._interp.values import Term, Value, options_of
+from gradfix._interp.values import Instance, Term, Value, options_of
 from gradfix._torch import roles
 from gradfix._torch.guesses.record import Guesses
 from gradfix._torch.library import Torch
@@ -63,6 +63,8 @@ class State:
         self.replicas: list[Replica] = []
         self.outer_surroundings: dict[Term, Surroundings] = {}  # by the term that entered a context
         self.holdings: dict[Term, Weights] = {}  # what unknown objects were made with
+        self.shown_objects: dict[Instance, Term] = {}  # with the unknown call that got them
+        self.may_have_global_hook = False
         self.handed_over: dict[Term, Term] = {}  # modules, with the unknown call that got them
 
     def truth(self, value: Value | None) -> int:
@@ -75,6 +77,10 @@ class State:
             for term in roles.shadows(option)
             if term in self.ownership.optimizers
         ]
+
+    def may_be_hooked(self, layer: Term) -> bool:
+        """By unseen code that was given it. Such a hook may cut what goes into the layer."""
+        return not self.guesses.are_allowed and layer.origin in self.handed_over
 
     def numbered(self, recipe: int) -> int:
         """Tell apart things that are made alike, such as two layers of one size."""

@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from gradfix._autograd.graph import Replica, Tensor, Weights
-from gradfix._autograd.replay import computing, freezing, training
+from gradfix._autograd.replay import computing, exposure, freezing, training
 from gradfix._autograd.replay.state import State
 from gradfix._autograd.replay.tensors import Input
 from gradfix._interp import syntax
 from gradfix._interp.guards import TRUE
-from gradfix._interp.values import NONE, Function, Kind, Seq, Term, Value, dotted_name, terms_in
+from gradfix._interp.values import NONE, Function, Kind, Seq, Term, Value, dotted_name
 from gradfix._torch import roles
-from gradfix._torch.events import Supposed, Whole
+from gradfix._torch.events import Supposed
 from gradfix._torch.guesses import by_name
 from gradfix._torch.guesses.record import Belief
 
@@ -86,7 +86,7 @@ def call(
     if by_name.may_freeze(name) and networks and state.suppose(Belief.FREEZES, term):
         freezing.freeze_by_helper(state, term, name, networks)
         return Tensor(0)
-    _note_modules(state, term)
+    exposure.note(state, term)
     if given and not state.suppose(Belief.LEAVES_WEIGHTS, term):
         freezing.switch_perhaps(state, given, term.guard)
     training.hand_over(state, term, name, given)
@@ -107,14 +107,6 @@ def call(
         node.is_custom = name == "apply" or by_name.reverses_gradients(name)
     result = Tensor(tensors.recipe_of(term, term.name), sources)
     return _doubted(state, result) if cuts else result
-
-
-def _note_modules(state: State, term: Term) -> None:
-    for given in terms_in(Seq.of(*term.args, *term.kwargs.values())):
-        parts = terms_in(given.args[0]) if isinstance(given.event, Whole) else (given,)
-        for part in parts:
-            if isinstance(given.event, Whole) or part.origin in state.roles.modules:
-                state.handed_over.setdefault(part.origin, term)
 
 
 def _is_cutting_callback(value: Value) -> bool:

@@ -20,6 +20,7 @@ class Belief(Enum):
     OUTPUT = "is the output of the network that is stepped for this loss"
     PLAIN_CALL = "is a torch module with no hooks, and no `__call__` of its own"
     LEAVES_WEIGHTS = "does not freeze or hook the networks that it is given"
+    LEAVES_PROGRAM = "adds no hook, and changes no network or optimizer"
     FREEZES = "freezes or thaws the networks that it is given, as its name says"
     PICKS_ALIKE = "treats all parameters of a network alike"
     HOLDS = "holds the weights of the networks that its name suggests"

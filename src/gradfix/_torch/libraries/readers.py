@@ -32,13 +32,14 @@ _EXCEPTIONS = words(
 )
 _COMBINING = words("sum prod array asarray")  # of NumPy, when given a list
 # What these make from plain data is plain data. They may keep a tensor, or give it back.
-_DATA_SOURCES = (
-    frozenset(sys.stdlib_module_names) - {"importlib", "functools", "operator"}
-) | words(
+_DATA_SOURCES = (frozenset(sys.stdlib_module_names) - {"functools", "operator"}) | words(
     "torch torchvision.datasets torchvision.io torchvision.transforms torchaudio.datasets "
     "omegaconf easydict click typer absl"
 )
-_RUNNING_CODE = words("builtins.eval builtins.exec builtins.__import__ hydra.utils")
+_RUNNING_CODE = words(
+    "builtins.eval builtins.exec builtins.__import__ importlib runpy pydoc.locate "
+    "pkgutil.resolve_name hydra.utils"
+)
 # A progress bar is taken for what it iterates, so its methods are called on that.
 PROGRESS_METHODS = words(
     "set_description set_description_str set_postfix set_postfix_str refresh write close"
@@ -71,3 +72,7 @@ def hands_on(name: str) -> bool:
     """Whether it is sure to run no network and no backward pass, whatever it is given."""
     is_torch = name.startswith("torch.") and not name.startswith("torch.utils.data")
     return makes_data(name) and not is_torch and not name.startswith(("builtins.", "torchvision."))
+
+
+def loads_code(name: str) -> bool:
+    return _is_within(name, _RUNNING_CODE)
