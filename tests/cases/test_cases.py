@@ -115,7 +115,7 @@ def assert_trains_as_accepted(name, project, train):
 def test_every_folder_is_a_case_of_a_known_kind():
     assert set(LABELS) == {path.name for path in CASES.iterdir()}
     kinds = {label["kind"] for label in LABELS.values()}
-    assert kinds == {"crash", "waste", "silent", "clean", "fragment"}
+    assert kinds == {"crash", "waste", "silent", "clean", "hidden", "fragment"}
 
 
 @each("crash")
@@ -155,6 +155,16 @@ def test_clean(name, project, train):
     assert [f"{f.path}:{f.line} {f.rule}" for f in result.findings] == []
     assert result.skipped == ()
     assert sources(project) == sources(CASES / name / "before")
+
+
+@each("hidden")
+def test_hidden(name, project, train):
+    original = train(project)
+    assert original.error is None
+    result = gradfix.fix_paths()
+    assert all(finding.assumptions for finding in result.findings)
+    if result.changes:
+        assert train(project).difference(original) is None
 
 
 @each("fragment")

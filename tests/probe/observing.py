@@ -44,7 +44,8 @@ def tensors_in(value):
 
 def _fresh(value, is_tracked):
     if torch.is_tensor(value):
-        leaf = value.detach().clone(memory_format=torch.contiguous_format)
+        is_dense = value.layout == torch.strided
+        leaf = value.detach().clone(memory_format=torch.contiguous_format if is_dense else None)
         return leaf.requires_grad_(is_tracked and leaf.is_floating_point())
     return type(value)(_fresh(v, is_tracked) for v in value) if tensors_in(value) else value
 

@@ -101,6 +101,8 @@ def _next(m: Machine, call: Call) -> Value:
     source = call.args[0]
     if isinstance(source, (Stream, Range, Zipped, Seq, Table)):
         return containers.pick(m, call.node, [m.collect(source, call.node)])
+    if isinstance(source, Instance) and classes.class_member(m, source.cls, "__next__"):
+        return m.call_method(source, "__next__", call.with_args())
     return m.emit(Kind.ELEMENT, call.node, "next", getattr(source, "shadow", source))
 
 

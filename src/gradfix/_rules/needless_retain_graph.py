@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 from gradfix._autograd.graph import Backward
 from gradfix._autograd.trace import Trace, span_of
-from gradfix._interp.values import Kind
 from gradfix._repairs.retaining import written_flag
 from gradfix._rules.model import Candidate, HoldBack, Promise, Report, Stage, rule
 
@@ -24,8 +23,6 @@ on another trip, in a caller, under any condition. It also holds back when the g
 or goes to code that it cannot see, and beside `create_graph=True`, where the flag costs nothing.
 """
 WHY_IT_WORKS = "With no later pass to serve, the graph's memory can be freed at once."
-
-_GIVEN = (Kind.FREE, Kind.FOREIGN)  # made before the run began, and so before this graph
 
 
 @rule("GF104", "needless-retain-graph", Stage.TIDY, EXPLANATION, WHY_IT_WORKS)
@@ -69,23 +66,22 @@ def _reason_to_keep(trace: Trace, backward: Backward) -> str | None:
                 reached, later.reach[node]
             ):
                 return f"the backward pass on line {span_of(later.term).line} may share this graph"
-    if not _has_weights(backward):
+    if not any(node.layers or node.weights for node in backward.reach):
         return "where this graph comes from is not seen"
-    for later in trace.once(_of_unknown_origin):
+    for later in trace.once(_without_known_weights):
         if later.term.time > backward.term.time and later.term.node is not backward.term.node:
             return f"it is not known what the backward pass on line {span_of(later.term).line} runs"
     return None
 
 
-def _has_weights(backward: Backward) -> bool:
-    return any(node.layers or node.weights for node in backward.reach)
-
-
-def _of_unknown_origin(trace: Trace) -> list[Backward]:
-    """Passes that may come upon any graph: what goes into their loss was not followed."""
+def _without_known_weights(trace: Trace) -> list[Backward]:
+    """Nothing shows where the losses of these passes come from, so it may be from any graph."""
     return [
         backward
         for backward in trace.backwards
-        if not _has_weights(backward)
-        or any(node.is_foreign and node.term.kind not in _GIVEN for node in backward.reach)
+        if not any(
+            weight.term in trace.roles.networks or not weight.is_network
+            for node in backward.reach
+            for _, weight in node.weights
+        )
     ]

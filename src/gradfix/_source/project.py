@@ -5,7 +5,6 @@ from __future__ import annotations
 import ast
 import copy
 import os
-import re
 import sys
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -25,8 +24,8 @@ class SourceFile:
 
     @cached_property
     def rebound_globals(self) -> frozenset[str]:
-        declared = re.findall(r"global ([\w, ]+)", self.document.text)
-        return frozenset(name for names in declared for name in names.replace(",", " ").split())
+        nodes = ast.walk(self.tree) if "global " in self.document.text else ()
+        return frozenset(name for n in nodes if isinstance(n, ast.Global) for name in n.names)
 
     def text_of(self, node: ast.expr | ast.stmt) -> str:
         """The node's code on one line."""

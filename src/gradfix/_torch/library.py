@@ -49,7 +49,7 @@ from gradfix._torch.events import (
 from gradfix._torch.guesses import by_name
 from gradfix._torch.guesses.record import Belief
 from gradfix._torch.hooks import Hooks
-from gradfix._torch.libraries import lightning
+from gradfix._torch.libraries import launchers, lightning
 from gradfix._torch.libraries.launching import Launching
 from gradfix._torch.shortcuts import Shortcuts
 from gradfix._torch.terms import layer_name
@@ -164,6 +164,9 @@ class Torch:
             return wrappers.checkpoint(m, first, call)
         if name == "torch.utils.checkpoint.checkpoint_sequential":
             return wrappers.checkpoint_sequential(m, first, call)
+        if name.endswith("parallel.data_parallel") and (batch := call.argument(1, "inputs")):
+            args = [v for _, v in batch.entries] if isinstance(batch, Seq) else [batch]
+            return m.call(first, Call(call.node, args, operands=call.operands))
         if name.endswith("amp.initialize"):
             m.note(Supposed(Belief.PREPARES), call.node, callee, [modules.whole(m, first, call)])
             return first if len(call.args) == 1 else Seq.of(*call.args[:2])
@@ -373,6 +376,8 @@ def _is_applied(receiver: Term, function: Value) -> bool:
 def _is_field(m: Machine, owner: Term, name: str) -> bool:
     """Whether `owner.name(...)` calls something that the owner holds, as `self.netD(x)` does."""
     if name in _BOUND_LATER or name in spellings.MODULE_METHODS or operations.method(name):
+        return False
+    if launchers.made_by(owner):
         return False
     return by_name.is_network(name) or m.is_identified(name, owner.origin)
 
