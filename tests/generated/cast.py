@@ -4,6 +4,7 @@ Every batch and every activation is 4 by 3, so any tensor can stand in for any o
 """
 
 from generated.choices import Choices
+from generated.operators import layers
 
 LAYERS = (
     "nn.Sequential(nn.Linear(3, 3), nn.Tanh(), nn.Linear(3, 3))",
@@ -39,7 +40,13 @@ def set_trainable(network, flag):
     for weight in network.parameters():
         weight.requires_grad = flag
 """
-OPTIMIZERS = ("SGD({}, lr=0.05)", "SGD({}, lr=0.05, momentum=0.9)", "Adam({}, lr=0.01)")
+WRAPPERS = (
+    *["nn.parallel.DistributedDataParallel({})"] * 2,
+    "nn.parallel.DistributedDataParallel({}, find_unused_parameters=True)",
+    "torch.compile({}, backend='eager')",
+)
+OPTIMIZERS = ("SGD({}, lr=0.05)", "SGD({}, lr=0.05, momentum=0.9)", "Adam({}, lr=0.01)") * 4
+OPTIMIZERS += ("Adam({}, lr=0.01, fused=True)",)
 LOSSES = (
     "F.mse_loss({0}, {1})",
     "criterion({0}, {1})",
@@ -69,12 +76,22 @@ class Cast:
             kind = f"{name.capitalize()}Net"
             self.define(MODULE.format(name=kind, forward=self.choices.among(FORWARDS)))
             built = f"{kind}()"
-        self.prepare(f"{name} = {built or self.choices.among(LAYERS)}")
+        elif built is None and self.choices.chance(35):
+            parts = ["nn.Linear(3, 3)", self.choices.among(layers())]
+            parts.insert(self.choices.below(3), self.choices.pick("nn.Tanh()", parts[0]))
+            built = f"nn.Sequential({', '.join(parts)})"
+        built = built or self.choices.among(LAYERS)
+        if self.choices.chance(6):
+            built = self.choices.among(WRAPPERS).format(built)
+        self.prepare(f"{name} = {built}")
         self.networks.append(name)
 
     def optimizer(self, name: str, *networks: str) -> None:
         parts = [f"{network}.parameters()" for network in networks]
         weights = parts[0]
+        if len(parts) == 1 and self.choices.chance(6):
+            kind = self.choices.pick("'bias' in n", "n.endswith('weight')")
+            weights = f"[p for n, p in {networks[0]}.named_parameters() if {kind}]"
         if len(parts) > 1:
             weights = self.choices.pick(
                 " + ".join(f"list({part})" for part in parts),

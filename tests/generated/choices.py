@@ -22,6 +22,8 @@ class Choices:
         return self._draw(st.integers(0, min(limit, 100) - 1))
 
     def among(self, options: Sequence[T]) -> T:
+        while len(options) > 100:
+            options = options[self.below(10) :: 10]
         return options[self.below(len(options))]
 
     def pick(self, *options: T) -> T:

@@ -2,7 +2,7 @@
 
 import ast
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from generated.cast import block
 from generated.trees import names, parse, reads, walk
@@ -73,8 +73,8 @@ def extract_helper(within: list[ast.stmt], start: int, end: int, known: set[str]
     return "\n".join(block(f"def {call}:", _lines(run) + [f"return {returned}"] * bool(returned)))
 
 
-def rename(source: str) -> str:
-    """Give everything that the program defines a name that says nothing."""
+def rename(source: str, pool: Sequence[str] = ()) -> str:
+    """Give everything that the program defines a name from the pool, or one that says nothing."""
     tree = ast.parse(source)
     slots = [
         (node, field)
@@ -88,7 +88,7 @@ def rename(source: str) -> str:
     for node, field in slots:
         name = getattr(node, field)
         if not isinstance(getattr(node, "ctx", None), ast.Load) and name not in _FIXED_NAMES:
-            fresh.setdefault(name, f"v{len(fresh)}")
+            fresh.setdefault(name, pool[len(fresh)] if len(fresh) < len(pool) else f"v{len(fresh)}")
     for node, field in slots:
         setattr(node, field, fresh.get(getattr(node, field), getattr(node, field)))
     return ast.unparse(tree) + "\n"

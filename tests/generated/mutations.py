@@ -4,6 +4,7 @@ import ast
 import re
 
 from generated.cast import Cast, block
+from generated.operators import operators
 from generated.trees import Position, expression, names, parse, positions, reads, replace, walk
 
 BATCH = ("x", "y", "z")
@@ -69,6 +70,37 @@ class Mutator:
             form = self.choices.pick("{}.detach()", "{}.detach()", "{}.data", "{}.clone()")
             replace(self.root, use, expression(form.format(ast.unparse(use))))
         return bool(use)
+
+    def add_operator(self) -> bool:
+        if use := self.choices.among(self._uses() + self._calls() or [None]):
+            form = self.choices.among(operators())
+            replace(self.root, use, expression(form.replace("@", ast.unparse(use))))
+        return bool(use)
+
+    def checkpoint(self) -> bool:
+        if calls := self._calls():
+            call = self.choices.among(calls)
+            call.func, call.args = expression("checkpoint"), [call.func, *call.args]
+            is_reentrant = ast.Constant(self.choices.chance(30))
+            call.keywords = [ast.keyword("use_reentrant", is_reentrant)]
+        return bool(calls)
+
+    def autocast(self) -> bool:
+        calls = self._calls()
+        places = [(b, i) for b, i in positions(self.trip) if getattr(b[i], "value", None) in calls]
+        for within, index in [place for place in places if self.choices.chance(80)]:
+            within[index].value = expression(f"{ast.unparse(within[index].value)}.float()")
+            within[index] = _around("with torch.autocast('cpu'):", [within[index]])
+        return bool(places)
+
+    def scale_gradients(self) -> bool:
+        text = ast.unparse(self.root)
+        if not self.cast.optimizers or "scaler" in text or "update(" in text:
+            return False
+        self.cast.prepare("scaler = torch.amp.GradScaler('cpu', init_scale=4.0)")
+        text = re.sub(r"(\w+)\.backward\(", r"scaler.scale(\1).backward(", text)
+        self.trip[:] = parse(re.sub(r"(\w+)\.step\(\)", r"scaler.step(\1); scaler.update()", text))
+        return True
 
     def add_no_grad(self) -> bool:
         if place := self._statement(r"^\w+ = "):
@@ -267,6 +299,8 @@ _CHANGES = (
     *[Mutator.reuse_output, Mutator.repeat, Mutator.move, Mutator.add_call, Mutator.drop] * 2,
     *[Mutator.branch, Mutator.carry, Mutator.step_early] * 2,
     *[Mutator.forwards_first] * 4,
+    *[Mutator.add_operator] * 8,
+    *[Mutator.checkpoint, Mutator.autocast, Mutator.scale_gradients] * 2,
     Mutator.add_cut,
     Mutator.add_no_grad,
     Mutator.call_forward,

@@ -20,6 +20,7 @@ IMPORTS = (
     "import torch",
     "import torch.nn.functional as F",
     "from torch import nn",
+    "from torch.utils.checkpoint import checkpoint",
 )
 # All data is drawn before the loop, so that moving a statement shifts no random draw.
 DATA = "loader = [(torch.randn(4, 3), torch.randn(4, 3), torch.randn(4, 3)) for i in range(6)]"
@@ -46,7 +47,7 @@ def programs(draw: st.DrawFn) -> Program:
     cast = Cast(choices)
     trip = parse(*choices.among(RECIPES)(cast))
     mutator = Mutator(cast, trip)
-    for _ in range(choices.pick(0, 1, 1, 1, 2, 2, 2, 3, 3, 4)):
+    for _ in range(choices.pick(0, 1, 1, 2, 2, 2, 3, 3, 4, 5)):
         mutator.mutate()
     if choices.chance(25):
         known = {*names([*parse(*cast.setup), *trip], ast.Store), *BATCH, "step"}

@@ -2,7 +2,9 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass, field
+from textwrap import indent
 
+from generated.disguises import Disguise, hidden, misleading
 from generated.layouts import arrange, rename
 from generated.programs import Program
 from generated.runner import Run, run
@@ -14,11 +16,16 @@ from gradfix._engine.pipeline import run_source
 PROPERTIES = {
     "false-alarm": "said to raise, but runs",
     "missed": "raises either error, but not said to",
+    "silent-miss": "raises either error, with no error found and every pass called followed",
     "wrong-safe-fix": "safe fixes change a running program",
     "still-raises": "raises either error once repaired",
     "repair-breaks": "a repair brings another kind of error",
     "unsettled": "a second pass fixes more",
     "renaming": "renaming changes the verdict",
+    "misled": "with misleading names, safe fixes change a running program",
+    "blinded": "with a part out of sight, safe fixes change a running program",
+    "blind-miss": "with a part out of sight, it raises with no error found and all followed",
+    "blind-alarm": "with a part out of sight, it runs but is said to raise, with no assumption",
     "wrapping": "another layout changes which faults are found",
     "wrapping-fix": "another layout changes only the fixes, and what they uncover",
     "internal-error": "gradfix fails",
@@ -54,6 +61,10 @@ def examine(program: Program, wanted: Collection[str] = PROPERTIES) -> Trial:
             if any(finding.fix and not finding.included for finding in result.findings):
                 everything = check_source(program.source, unsafe_fixes=True)
                 _test_fixes(trial, actual, everything, unsafe=True)
+        if "misled" in wanted:
+            _test_disguise(trial, actual, misleading(program.source), "misled")
+        if any(name.startswith("blind") for name in wanted):
+            _test_disguise(trial, actual, hidden(program.source), "blinded")
         if "renaming" in wanted:
             _test_renaming(trial, result)
         if not _OF_LAYOUTS.isdisjoint(wanted):
@@ -71,6 +82,31 @@ def _test_raising(trial: Trial, actual: Run, result: Result) -> None:
         trial.expect("false-alarm", not trial.is_said_to_raise, seen)
     elif actual.has_broken_graph:
         trial.expect("missed", trial.is_said_to_raise, seen)
+        trial.expect("silent-miss", not _is_all_clear(result), seen)
+
+
+def _is_all_clear(result: Result) -> bool:
+    has_error = any(finding.severity == "error" for finding in result.findings)
+    return not has_error and {entry.status for entry in result.coverage} == {"followed"}
+
+
+def _test_disguise(trial: Trial, actual: Run, disguise: Disguise, name: str) -> None:
+    result = check_source(disguise.source, unsafe_fixes=False)
+    seen = f"torch: {actual.outcome}; gradfix: {_verdict(result)}; for this:\n" + indent(
+        f"{disguise.source}# vendor.py ends with: {disguise.vendor.rpartition(chr(10))[2]}", "# "
+    )
+    if actual.outcome == "runs":
+        for change in result.changes:
+            trial.expect(
+                name, actual.trains_like(run(change.after.decode(), disguise.vendor)), seen
+            )
+    if not disguise.vendor:
+        return
+    if actual.outcome == "runs":
+        facts = [f for f in _as_written(disguise.source, result) if f.raises and not f.assumptions]
+        trial.expect("blind-alarm", not facts, seen)
+    elif actual.has_broken_graph:
+        trial.expect("blind-miss", not _is_all_clear(result), seen)
 
 
 def _is_said_to_raise(source: str, result: Result) -> bool:

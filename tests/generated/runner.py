@@ -1,10 +1,14 @@
 """Runs a program under real PyTorch, in this process."""
 
 import gc
+import os
+import sys
 import warnings
 from dataclasses import dataclass
+from types import ModuleType
 
 import torch
+from torch import distributed as dist
 from torch.nn.modules.module import register_module_parameter_registration_hook
 from torch.optim.optimizer import register_optimizer_step_pre_hook
 
@@ -36,7 +40,15 @@ class Run:
         )
 
 
-def run(source: str) -> Run:
+def run(source: str, vendor: str = "") -> Run:
+    """`vendor` is the code of a module of that name."""
+    if "DistributedDataParallel" in source + vendor and not dist.is_initialized():
+        os.environ["GLOO_SOCKET_IFNAME"] = "lo"
+        dist.init_process_group("gloo", store=dist.HashStore(), rank=0, world_size=1)
+    if "torch.compile" in source + vendor:
+        torch.compiler.reset()
+    library = ModuleType("vendor")
+    exec(vendor, vars(library))
     steps: list[Tensors] = []
     weights: Tensors = []
 
@@ -54,12 +66,14 @@ def run(source: str) -> Run:
             warnings.catch_warnings(action="ignore"),
         ):
             torch.default_generator.manual_seed(0)
+            sys.modules["vendor"] = library
             exec(compile(source, "<generated>", "exec"), {"__name__": "__main__"})
     except Exception as error:
         outcome = next((kind for text, kind in _ERRORS.items() if text in str(error)), "other")
         return Run(outcome, f"{type(error).__name__}: {error}".splitlines()[0], steps, weights)
     finally:
         torch.set_num_threads(threads)
+        sys.modules.pop("vendor", None)
     return Run("runs", "", steps, weights)
 
 

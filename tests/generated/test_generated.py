@@ -1,8 +1,10 @@
 """gradfix against PyTorch, on a small fixed sample. `python -m generated` does longer runs."""
 
 import pytest
+from generated.disguises import hidden, misleading
 from generated.figures import RAISING, agreement
 from generated.layouts import LAYOUTS, arrange, rename
+from generated.operators import layers, operators
 from generated.programs import sample
 from generated.properties import PROPERTIES, Trial, examine
 from generated.runner import run
@@ -44,6 +46,15 @@ def test_layouts_and_names_do_not_change_what_a_program_does():
         for layout in LAYOUTS:
             source = rename(arrange(program.script, layout))
             assert run(source).trains_like(expected), source
+        for disguise in (misleading(program.source), hidden(program.source)):
+            assert run(*disguise).trains_like(expected), disguise
+
+
+def test_operators_layers_and_wrappers_are_drawn():
+    assert len(operators()) > 300 and len(layers()) > 30
+    text = "".join(program.script for program in sample(SEED, 300))
+    wrappers = ("autocast", "GradScaler", "checkpoint(", "compile(", "DistributedData", "fused=")
+    assert all(wrapper in text for wrapper in wrappers)
 
 
 @pytest.mark.parametrize("change", ["weight.grad *= 2", "weight.grad = None", "opt.step()"])

@@ -44,11 +44,13 @@ def _inputs(term: Term) -> list[Term]:
 
 def _touched(trace: Trace, count: int) -> list[_Touched]:
     """`count` is of the terms that rely on a guess: it grows as the rules ask."""
-    found = []
+    found, computed = [], {node.term for node in trace.reached}
     for term, guesses in trace.guesses.relied_on.items():
         is_call = term.kind in (Kind.CALL, Kind.METHOD, Kind.SKIPPED, Kind.SET_ATTRIBUTE)
         given = _inputs(term) if is_call else []
         nodes = {node for inner in given for node in trace.nodes_in(inner)}
+        if nodes and term not in computed:  # it may go backward through all that lies behind
+            nodes = set(trace.behind_nodes(nodes))
         tensors = {inner for inner in given if trace.tensor(inner).is_tensor}
         has_weights = (is_call or term.kind is Kind.EVENT) and any(
             guess.belief not in (Belief.NO_GRAPH, Belief.NETWORK) for guess in guesses

@@ -19,7 +19,7 @@ def share(followed: int, total: int) -> str:
 def tally(result: Result, *, with_hint: bool = True) -> str:
     total, missed = len(result.coverage), len(unfollowed(result))
     if not total:
-        return "There is no backward pass to follow."
+        return "No backward pass is in sight."
     text = share(total - missed, total)
     return f"{text}; `--verbose` says why not." if missed and with_hint else f"{text}."
 
