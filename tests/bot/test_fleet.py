@@ -38,7 +38,9 @@ def test_a_failure_stops_nothing_and_a_table_ends_the_run(server, new_repository
         [f"{host}/lab/vision/{faulty.name}", "opened", "1", "0", link],
         [f"{host}/lab/vision/{clean.name}", "nothing", "0", "0"],
     ]
-    assert done.out.endswith("4 targets: 2 failed, 1 opened, 1 nothing.\n")
+    assert done.out.endswith(
+        "4 targets: 2 failed, 1 opened, 1 nothing. Followed 2 of 2 backward passes.\n"
+    )
     assert "error: nowhere: neither a folder nor a clone URL" in done.err
 
 
@@ -74,7 +76,7 @@ def test_shards_take_each_repository_once(urls, run):
 
 def test_the_json_form(run):
     report = json.loads(run("nowhere", "--output-format=json").out)
-    absent = dict.fromkeys(["url", "fixes", "left", "title", "body"])
+    absent = dict.fromkeys(["url", "fixes", "left", "followed", "backward_passes", "title", "body"])
     failure = {"action": "failed", "detail": "neither a folder nor a clone URL"}
     target = {"repository": "nowhere", **failure, **absent}
     assert report == {"version": 1, "dry_run": False, "targets": [target]}

@@ -73,7 +73,8 @@ def test_the_whole_text():
     assert (
         render_markdown(whole, declined={"2"})
         == """\
-gradfix repairs 1 autograd mistake in 1 file, and leaves 3 for you to judge.
+gradfix repairs 1 autograd mistake in 1 file, and leaves 3 for you to judge. \
+No backward pass is in sight.
 
 ## Fixes
 
@@ -123,7 +124,10 @@ def test_every_rule_says_why_its_repair_works(code):
 
 
 def test_nothing_found():
-    assert render_markdown(result()) == "gradfix found nothing in 2 files.\n"
+    assert (
+        render_markdown(result())
+        == "gradfix found nothing in 2 files. No backward pass is in sight.\n"
+    )
 
 
 def structure(markdown):
@@ -155,7 +159,7 @@ def test_the_repositorys_text_stays_text(text):
 
 @pytest.mark.parametrize(
     ("limit", "entries", "missing"),
-    [(18_000, 50, "the diffs are"), (2_000, 5, "the diffs and the remaining entries are")],
+    [(18_000, 50, "the diffs are"), (2_050, 5, "the diffs and the remaining entries are")],
 )
 def test_a_cut_drops_diffs_first_and_whole_entries_then(limit, entries, missing):
     text = render_markdown(result(*[finding()] * 50), limit=limit)

@@ -121,8 +121,15 @@ def test_every_folder_is_a_case_of_a_known_kind():
 @each("crash")
 def test_crash(name, project, train):
     assert LABELS[name]["error"] in (train(project).error or "")
-    repair()
-    assert_trains_as_accepted(name, project, train)
+    if not LABELS[name].get("by_hand"):
+        repair()
+        assert_trains_as_accepted(name, project, train)
+        return
+    result = gradfix.fix_paths()
+    assert any(finding.severity == "error" for finding in result.findings)
+    if result.changes:
+        ours = train(project)
+        assert any(ours.difference(train(*layers)) is None for layers in accepted(name))
 
 
 @each("waste")

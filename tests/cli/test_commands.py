@@ -109,7 +109,8 @@ def test_check(gradfix, engine):
     assert done.status == 1
     assert b" 2 | D(fake)  # \\xe9\n" in done.out
     assert done.out.endswith(
-        b"Found 2 errors in 1 file. `gradfix apply` fixes 1. 1 can be fixed with --unsafe-fixes.\n"
+        b"Found 2 errors in 1 file. `gradfix apply` fixes 1. 1 can be fixed with --unsafe-fixes."
+        b" No backward pass is in sight.\n"
     )
     assert len(json.loads(gradfix("check", "--output-format", "json").out)["findings"]) == 2
     assert Path("a.py").read_bytes() == BEFORE
@@ -122,7 +123,7 @@ def test_diff_prints_only_the_patch(gradfix, engine, command):
     assert (done.status, done.out) == (1, PATCH)
     assert done.err == (
         "would fix a.py:2:3: GF101 missing-detach: G is not trained\n    Detach it\n"
-        "Would fix 1 finding in 1 file; none left.\n"
+        "Would fix 1 finding in 1 file; none left. No backward pass is in sight.\n"
     )
     assert Path("a.py").read_bytes() == BEFORE
 
@@ -139,7 +140,9 @@ def test_apply(gradfix, engine):
     engine.finds(finding())
     done = gradfix("apply")
     assert (done.status, done.out) == (0, PATCH)
-    assert done.err.endswith("Fixed 1 finding in 1 file; none left.\n")
+    assert done.err.endswith(
+        "Fixed 1 finding in 1 file; none left. No backward pass is in sight.\n"
+    )
     assert Path("a.py").read_bytes() == AFTER
 
 

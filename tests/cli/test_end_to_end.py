@@ -195,9 +195,9 @@ def test_ignored_files_and_environments_are_passed_over(project):
     ],
     ids=lambda value: str(value)[:12],
 )
-def test_an_unreadable_file_fails_the_run_only_if_it_was_named(project, name, content, cause):
+def test_an_unreadable_file_fails_the_run_if_it_is_named_or_trains(project, name, content, cause):
     project.write(name, content)
-    for arguments, status in (([], 0), ([name, "train.py"], 2)):
+    for arguments, status in (([], 2 * ("backward" in str(content))), ([name, "train.py"], 2)):
         project.write("train.py", FAULTY)
         done = project.run("apply", *arguments)
         assert (done.status, project.read("train.py")) == (status, SOUND)

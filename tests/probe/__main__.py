@@ -27,6 +27,12 @@ def _integer_types():
     return sorted(name for name, value in named if is_integer(value))
 
 
+def _bases():
+    classes = {n: c for n, c in sorted(vars(torch.nn).items()) if isinstance(c, type)}
+    layers = {n: c for n, c in classes.items() if issubclass(c, torch.nn.Module)}
+    return {name: [base.__name__ for base in cls.__mro__[1:-1]] for name, cls in layers.items()}
+
+
 def main():
     warnings.simplefilter("ignore")
     torch.set_num_threads(1)
@@ -40,6 +46,7 @@ def main():
         "operators": _grouped(probe_operators()),
         "layers": _grouped(probe_layers()),
         "distributions": _grouped(probe_distributions()),
+        "bases": _grouped(_bases()),
         "integer_types": [" ".join(_integer_types())],
     }
     bodies = {name: ",\n".join(map(json.dumps, rows)) for name, rows in sections.items()}

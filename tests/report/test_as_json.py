@@ -27,11 +27,12 @@ def test_the_format():
     spot, parsed = report("猫.ipynb", "patch")
     fix = {"safety": "safe", "description": "d", "effect": "e", "diff": "patch"}
     finding = {"id": "f", "code": "GF101", "rule": "missing-detach", "severity": "error", **spot}
-    finding |= {"message": "m", "related": [{**spot, "message": "built here"}]}
+    finding |= {"assumptions": [], "message": "m", "related": [{**spot, "message": "built here"}]}
     finding |= {"raises": None, "advice": None, "fix": {**fix, "included": True, "requires": []}}
     assert parsed == {
         "version": 1,
         "findings": [finding],
+        "coverage": [],
         "skipped": [{"path": "猫.ipynb", "reason": "r"}],
     }
 

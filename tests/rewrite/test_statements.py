@@ -1,7 +1,15 @@
 import pytest
 from rewrite.scripts import Script
 
-from gradfix._rewrite.edits import Detach, DetachVariable, Insert, Remove, Replace
+from gradfix._rewrite.edits import (
+    Carried,
+    Detach,
+    DetachVariable,
+    Insert,
+    Relocate,
+    Remove,
+    Replace,
+)
 from gradfix._rewrite.errors import RewriteError
 
 
@@ -184,11 +192,9 @@ def test_layout(case, newline, final_newline):
 @pytest.mark.parametrize(
     ("before", "edits", "reason"),
     [
-        ("a; b\nc\n", move("a", "after", "c"), "own line"),
         ("a; \\\n  b\n", remove("b"), "own line"),
-        ("a; b\n", insert("after", "a"), "own line"),
-        ("if t: a\n", insert("after", "a"), "own line"),
-        ("if t: a\n", remove("a"), "own line"),
+        ("if t: a\nfor i in x:\n  b\n", move("for", "after", "a"), "own line"),
+        ("while t: a\n", remove("a"), "own line"),
         ("if t:\n  a\nelif u:\n  b\n", insert("before", "elif"), "own line"),
         ("if t:\n  a\n", move("if", "after", "a"), "into itself"),
         ("a\nb\n", move("a", "after", "a"), "conflict"),
@@ -203,3 +209,26 @@ def test_refusals(before, edits, reason):
     script = Script(before)
     with pytest.raises(RewriteError, match=reason):
         script.rewrite(*edits(script))
+
+
+@pytest.mark.parametrize(
+    ("before", "edits", "after"),
+    [
+        ("a; b  # note\nc\n", move("a", "after", "c"), "b  # note\nc\na\n"),
+        ("a; b; c\nd\n", move("a,c", "after", "d"), "b\nd\na\nc\n"),
+        ("a; b\nc\n", move("a,b", "after", "c"), "c\na\nb\n"),
+        ("a; b  # note\nc\n", move("a,b", "after", "c"), "# note\nc\na\nb\n"),
+        ("a; b\n", insert("after", "a"), "a; new; b\n"),
+        ("a\nfor i in x: b\n", move("a", "before", "b"), "for i in x: a; b\n"),
+    ],
+)
+def test_statements_that_share_a_line(before, edits, after):
+    script = Script(before)
+    assert script.after(*edits(script)) == after
+
+
+def test_a_statement_takes_the_header_of_its_block_along():
+    script = Script("with c(1):  # note\n  a\n  b\n  d\nif t:\n    e\n")
+    carried = (Carried(script.statement(s), False, under=script.statement("with")) for s in "bd")
+    after = script.after(Relocate(script.statement("e"), "before", tuple(carried)))
+    assert after == "with c(1):  # note\n  a\nif t:\n    with c(1):\n      b\n      d\n    e\n"

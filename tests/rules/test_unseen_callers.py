@@ -24,7 +24,16 @@ def estimator(setting="given=1", method="run", argument="", value="z * self.give
 
 
 def is_dropped(source):
-    return bool(gradfix.check_source(source, select="needless-retain-graph").changes)
+    result = gradfix.check_source(source, select="needless-retain-graph", unsafe_fixes=True)
+    return bool(result.changes)
+
+
+def test_a_signature_is_only_a_guess():
+    (finding,) = gradfix.check_source(estimator(argument="given=2", value="z * given")).findings
+    assert (finding.fix.safety, finding.assumptions) == (
+        "unsafe",
+        ("`given` brings no graph with it.",),
+    )
 
 
 @pytest.mark.parametrize(

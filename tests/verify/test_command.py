@@ -49,7 +49,11 @@ def test_paths_and_options_end_at_the_dashes(gradfix, tmp_path, warm):
 
 def test_nothing_runs_without_a_fix(gradfix, tmp_path):
     write(tmp_path, {"train.py": "open('ran', 'w')"})
-    assert gradfix("--", *TRAIN) == (2, "inconclusive: There is no fix to try.\n", "")
+    assert gradfix("--", *TRAIN) == (
+        2,
+        "inconclusive: There is no fix to try.\n",
+        "No backward pass is in sight.\n",
+    )
     assert not (tmp_path / "ran").exists()
 
 

@@ -150,6 +150,12 @@ def _cause(term: Term) -> str:
             return "comes from a caller that is not seen"
         case Kind.FREE:
             return f"{verb} not defined"
+        case Kind.IMPORT if root is term.receiver or root is term.origin:
+            return (
+                f"is `{root.name}`, of which gradfix has no model"
+                if spelled(term) != root.name
+                else "has no model in gradfix"
+            )
         case Kind.IMPORT:
             return f"comes from `{root.name}`, of which gradfix has no model"
         case Kind.SKIPPED:

@@ -11,6 +11,7 @@ from gradfix._autograd.trace import Failure, Trace, site_of, span_of
 from gradfix._autograd.unknowns import is_excerpt
 from gradfix._autograd.walks import downstream
 from gradfix._diagnosis import statements as st
+from gradfix._diagnosis.comparisons import Comparison, comparisons
 from gradfix._diagnosis.severed import detaches_within
 from gradfix._interp.records import Loop
 from gradfix._interp.values import Kind, Term
@@ -202,6 +203,18 @@ class Diagnosis:
         ):
             return "the program then runs, but this loss reaches no weight of the step after it"
         return self.risk_from_settings
+
+    @cached_property
+    def comparisons(self) -> list[Comparison]:
+        return list(comparisons(self.trace, self.backward, self.outdated)) if self.outdated else []
+
+    @property
+    def risk_of_renewing(self) -> str | None:
+        if any(c.is_with_itself or c.node.term.kind is Kind.OPERATOR for c in self.comparisons):
+            return (
+                "the loss sets this against a fresh output, so the old value may be what is meant"
+            )
+        return self.risk
 
     @cached_property
     def is_own_step_early(self) -> bool:

@@ -69,8 +69,13 @@ def _is_tensor(trace: Trace, value: Value | None, method: str) -> bool:
         return False
     known = trace.roles.networks
     is_output = value.kind is Kind.CALL and any(o in known for o in roles.origins(value.receiver))
+    is_computed = value.kind in (Kind.ITEM, Kind.EVENT) and any(trace.nodes_in(value))
     is_loss = any(value in backward.losses for backward in trace.backwards)
-    return trace.tensor(value).is_tensor or is_loss or (is_output and method == "detach")
+    return (
+        trace.tensor(value).is_tensor
+        or is_loss
+        or ((is_output or is_computed) and method == "detach")
+    )
 
 
 def _is_training_method(trace: Trace, term: Term) -> bool:

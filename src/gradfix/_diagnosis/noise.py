@@ -10,6 +10,7 @@ from gradfix._diagnosis import statements as st
 from gradfix._interp.records import Binding, Execution, Loop
 from gradfix._interp.values import Kind, Term, terms_in
 from gradfix._torch import operations
+from gradfix._torch.guesses import by_name
 from gradfix._torch.terms import operation_name
 
 
@@ -57,7 +58,7 @@ def _is_noise(trace: Trace, binding: Binding, loop: Loop) -> bool:
     tensors = [trace.tensor(term) for term in terms_in(binding.value)]
     if any(t.weights or any(trace.is_plausible(g) for g, _ in t.sources) for t in tensors):
         return False  # a leaf that is optimised, or a part of the graph
-    if not _draws(trace, maker):
+    if by_name.is_kept_fixed(st.label_of(binding)) or not _draws(trace, maker):
         return False
     has_batches = isinstance(loop.node, ast.For) and any(
         isinstance(term, Term) for b in loop.by.writes for term in terms_in(b.value)

@@ -164,8 +164,25 @@ class _Search:
             and cut.trip is self.backward.term.trip
         ):
             return True
+        if cut in trace.once(_targets, self.backward):
+            return True
         is_live = any(node in self.backward.reach for node in trace.nodes_in(value))
         trains = not self.weights.isdisjoint(self.backward.weights)
         trains |= any(node.is_foreign for node in self.backward.reach)
         is_difference = trains and any(term.name == "sub" for term in terms_in(value))
         return (is_live or is_difference) and cut in trace.loss_terms(self.backward)
+
+
+def _targets(trace: Trace, backward: Backward) -> set[Term]:
+    """The constants in the terms that do train. A term made of them alone, such as the entropy
+    in a divergence, only shifts the loss."""
+    useful, sums = trace.useful_to(backward), set(trace.loss_terms(backward))
+    live = [node.term for node in useful if not (node.term in sums and trace.parts_of(node.term))]
+    found: set[Term] = set()
+    waiting = [given for term in live for given in severed.inputs_of(term)]
+    while waiting:
+        term = waiting.pop()
+        if term not in found and not any(trace.nodes_in(term)):
+            found.add(term)
+            waiting += () if term in trace.cuts else severed.inputs_of(term)
+    return found

@@ -19,7 +19,7 @@ from gradfix._rules.catalog import NAMES
 from gradfix._source.discovery import Discovery, discover, possible_callers, project_root, require
 from gradfix._source.imports import ImportGraph
 from gradfix._source.project import Project
-from gradfix._source.reading import is_notebook
+from gradfix._source.reading import first_mention, is_notebook
 from gradfix._torch.library import Torch
 
 # Up to this size every file is parsed, so that each broken one is named. Beyond it, a file is
@@ -114,7 +114,8 @@ def _run_project(
 
 def _as_text(project: Project, path: Path) -> str:
     """Enough to find ASCII words in a file of any encoding, UTF-16 too."""
-    return project.data(path).replace(b"\0", b"").decode("ascii", errors="replace")
+    data = project.data(path) or first_mention(path, b"backward(")
+    return data.replace(b"\0", b"").decode("ascii", errors="replace")
 
 
 def _is_whole_file(skipped: Skipped) -> bool:

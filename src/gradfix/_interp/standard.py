@@ -99,7 +99,10 @@ def _same_items(_: Machine, call: Call) -> Value | None:
 @_models(1, "next")
 def _next(m: Machine, call: Call) -> Value:
     source = call.args[0]
-    if isinstance(source, (Stream, Range, Zipped, Seq, Table)):
+    if isinstance(source, Stream):  # its items may share a graph, so it must not run anew
+        source.items = source.items or m.collect(source, call.node)
+        return containers.pick(m, call.node, [source.items])
+    if isinstance(source, (Range, Zipped, Seq, Table)):
         return containers.pick(m, call.node, [m.collect(source, call.node)])
     if isinstance(source, Instance) and classes.class_member(m, source.cls, "__next__"):
         return m.call_method(source, "__next__", call.with_args())

@@ -265,10 +265,11 @@ def _redirect(m: Machine, node: ast.Global | ast.Nonlocal) -> None:
 
 def _delete(m: Machine, node: ast.Delete) -> None:
     for target in node.targets:
-        if isinstance(target, ast.Attribute) and isinstance(
-            owner := m.evaluate(target.value), Instance
-        ):
-            forget(m, owner, [target.attr])
+        if isinstance(target, ast.Attribute):
+            if isinstance(owner := m.evaluate(target.value), Instance):
+                forget(m, owner, [target.attr])
+            elif m.library.is_state(target.attr):
+                classes.set_attribute(m, owner, target.attr, NONE, target)
         elif isinstance(target, ast.Subscript):
             container = m.evaluate(target.value)
             if isinstance(container, Term):

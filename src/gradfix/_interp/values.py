@@ -227,6 +227,7 @@ class Stream(Value):
 
     run: Callable[[Callable[[Value], None]], None]
     is_context: bool = False
+    items: Value | None = None  # all that it gives, once `next` has asked for one
 
 
 IMMUTABLE = frozenset({Term, Const, Count})

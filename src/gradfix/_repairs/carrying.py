@@ -98,7 +98,9 @@ class StateCutter:
         if name is None:
             return None
         if (initial := self._initial_sum(binding)) is not None:
-            return Insert(st.span_at(anchor), "after", f"{name} = {initial}")
+            rest = st.during(self.trace, anchor.end + 1, self.trip.end)
+            is_read = any(st.label_of(b) == name for later in rest for _, b in later.reads)
+            return None if is_read else Insert(st.span_at(anchor), "after", f"{name} = {initial}")
         nesting = ports.nesting_of(self.trace, _without_constants(binding.value))
         return (
             None if nesting is None else DetachVariable(st.span_at(anchor), "after", name, nesting)
@@ -160,8 +162,9 @@ def _spelling(binding: Binding, frame: Frame) -> str | None:
         return None
     if isinstance(target, ast.Attribute):
         return f"{holder}.{target.attr}"
-    if isinstance(target, ast.Subscript) and isinstance(target.slice, ast.Constant):
-        return f"{holder}[{binding.by.frame.file.text_of(target.slice)}]"
+    key = target.slice if isinstance(target, ast.Subscript) else None
+    if isinstance(key, ast.Constant) or (isinstance(key, ast.Name) and binding.by.frame is frame):
+        return f"{holder}[{binding.by.frame.file.text_of(key)}]"
     return None
 
 

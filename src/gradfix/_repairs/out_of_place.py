@@ -6,9 +6,11 @@ import ast
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from gradfix._autograd.graph import Backward
+from gradfix._autograd.graph import Backward, Write
+from gradfix._autograd.trace import Trace
 from gradfix._diagnosis import statements as st
 from gradfix._interp import syntax
+from gradfix._interp.records import Binding, Execution
 from gradfix._interp.values import Const, Kind, Term, dotted_name
 from gradfix._rewrite.edits import (
     Carried,
@@ -29,27 +31,49 @@ from gradfix._torch.terms import option_of
 class Remedy(NamedTuple):
     description: str
     edit: Edit
+    risk: str | None = None
 
 
-def remedies(write: Term, backward: Backward, *, changes_weights: bool) -> Iterator[Remedy]:
+def remedies(
+    trace: Trace, change: Write, backward: Backward, *, changes_weights: bool
+) -> Iterator[Remedy]:
+    write = change.term
+    readers = list(_later_reads(trace, change))
+    own = {binding for _, binding in write.by.reads}
     if not changes_weights:
-        yield from _rewritten(write)
+        is_shared = any(binding not in own for _, binding in readers)
+        risk = "other code that reads this tensor no longer sees the change" if is_shared else None
+        yield from (remedy._replace(risk=risk) for remedy in _rewritten(write))
     frame = st.common_frame([write.by, backward.term.by])
     pair = [st.in_frame(term.by, frame) for term in (write, backward.term)] if frame else []
     together = st.side_by_side([execution for execution in pair if execution]) if pair else None
     if together and together[0].trip is together[1].trip and together[0].start < together[1].start:
         moved = Carried(st.span_at(together[0]), copy=False)
         edit = Relocate(st.span_at(together[1]), "after", (moved,))
-        yield Remedy("Make the change after the backward pass", edit)
+        is_read = any(reader.start < together[1].start for reader, _ in readers)
+        risk = "code on the way then reads the tensor before the change" if is_read else None
+        yield Remedy("Make the change after the backward pass", edit, risk)
+
+
+def _later_reads(trace: Trace, change: Write) -> Iterator[tuple[Execution, Binding]]:
+    """Of names that stood for the tensor, or for a view of it, before it was changed."""
+    write = change.term
+    end = write.trip.end if write.trip else write.by.frame.end
+    for reader in st.during(trace, write.by.end + 1, end):
+        for _, binding in reader.reads:
+            value = binding.value
+            is_older = binding.time < write.time
+            if is_older and isinstance(value, Term) and change in trace.tensor(value).writes:
+                yield reader, binding
 
 
 def cloned_result(saver: Term) -> Remedy | None:
-    """For an operation that saved its own result, on which other names and views then rely."""
+    """All that is done to the result, under any name, is then done to the clone."""
     statement = saver.by.node
     if not isinstance(statement, ast.Assign) or statement.value is not saver.node:
         return None
     edit = Suffix(Span.of(saver.frame.file.path, saver.node), ".clone()")
-    return Remedy("Go on with a clone of the saved tensor", edit)
+    return Remedy("Go on with a clone", edit)
 
 
 def _rewritten(write: Term) -> Iterator[Remedy]:
@@ -74,8 +98,14 @@ def _rewritten(write: Term) -> Iterator[Remedy]:
         if is_statement and syntax.is_path(receiver):
             assignment = f"{file.text_of(receiver)} = {fresh}"
             yield Remedy("Use the out-of-place form", Replace(st.span_at(write.by), assignment))
-        elif not is_statement:
+        elif not isinstance(statement, ast.Expr) or not _is_chain(statement.value, node):
             yield Remedy("Work on a clone", Suffix(Span.of(file.path, receiver), ".clone()"))
+
+
+def _is_chain(outer: ast.expr, call: ast.Call) -> bool:
+    while outer is not call and isinstance(outer, ast.Call | ast.Attribute):
+        outer = outer.func if isinstance(outer, ast.Call) else outer.value
+    return outer is call
 
 
 def _without_flag(maker: Term) -> DropArgument | None:

@@ -11,8 +11,9 @@ from gradfix._autograd.trace import Trace
 from gradfix._diagnosis import statements as st
 from gradfix._diagnosis.failures import Diagnosis
 from gradfix._interp.records import Execution, Loop
-from gradfix._interp.values import Term
+from gradfix._interp.values import Kind, Term, dotted_name
 from gradfix._rewrite.edits import Carried, Edit, Insert, Relocate, Remove
+from gradfix._torch import roles
 
 
 class Postponement(NamedTuple):
@@ -30,7 +31,28 @@ def optimizer_text(step: GradientUse) -> str | None:
     return None if spelled is None else step.term.frame.file.text_of(spelled)
 
 
-def _after(anchor: Execution, statements: Sequence[Execution]) -> Relocate:
+def _with_followers(trace: Trace, statements: Sequence[Execution]) -> list[Execution]:
+    """A step is one with the scaler's `update` and the scheduler's `step` right after it."""
+    found = list(statements)
+    for statement in found:
+        after = next(iter(st.during(trace, statement.end + 1, statement.end + 2)), None)
+        if after is not None and after.outer is statement.outer and after not in found:
+            terms = st.terms_of(trace, after)
+            if terms and isinstance(after.node, ast.Expr) and _follows_a_step(terms[-1]):
+                found.append(after)
+    return found
+
+
+def _follows_a_step(term: Term) -> bool:
+    if term.kind is not Kind.METHOD or term.name not in ("step", "update"):
+        return False
+    makers = [dotted_name(made.receiver) for made in roles.origins(term.receiver)]
+    is_scaler = term.name == "update" and roles.is_scaler(term.receiver)
+    return is_scaler or any(".lr_scheduler." in maker for maker in makers)
+
+
+def _after(trace: Trace, anchor: Execution, statements: Sequence[Execution]) -> Relocate:
+    statements, anchor = _with_followers(trace, statements), _with_followers(trace, [anchor])[-1]
     ordered = sorted({e.node: e for e in statements}.values(), key=lambda e: e.start)
     return Relocate(
         st.span_at(anchor), "after", tuple(Carried(st.span_at(e), False) for e in ordered)
@@ -50,7 +72,7 @@ def out_of_loop(diagnosis: Diagnosis, loop: Loop) -> Relocate | None:
         return None
     statements = [st.in_frame(step.term.by, loop.by.frame) for step in steps]
     inside = [e for e in statements if e is not None and e.outer is loop.by]
-    return _after(loop.by, inside) if len(inside) == len(statements) else None
+    return _after(trace, loop.by, inside) if len(inside) == len(statements) else None
 
 
 def surplus_steps(diagnosis: Diagnosis) -> tuple[Remove, ...]:
@@ -70,7 +92,12 @@ def surplus_steps(diagnosis: Diagnosis) -> tuple[Remove, ...]:
 
     if not all(map(is_repeated, early)):
         return ()
-    return tuple(Remove(st.span_at(step.term.by)) for step in early)
+    start = backward.term.trip.start if backward.term.trip else 0
+    reading = _helpers(trace, early, backward.term.by)[1]
+    if any(term.name == "unscale_" and term.time > start for term in reading):
+        return ()
+    gone = _with_followers(trace, [step.term.by for step in early])
+    return tuple(Remove(st.span_at(statement)) for statement in gone)
 
 
 def postponements(diagnosis: Diagnosis) -> Iterator[Postponement]:
@@ -91,8 +118,11 @@ def postponements(diagnosis: Diagnosis) -> Iterator[Postponement]:
         )
 
     clearing, reading = _helpers(trace, steps, late)
-    clipping = [in_block(term) for term in reading] if diagnosis.steps_before_own_pass else []
-    yield Postponement((_after(late, [*early, *filter(None, clipping)]),), is_whole_update=False)
+    goes_along = diagnosis.steps_before_own_pass or any(t.name == "unscale_" for t in reading)
+    clipping = [in_block(term) for term in reading] if goes_along else []
+    yield Postponement(
+        (_after(trace, late, [*early, *filter(None, clipping)]),), is_whole_update=False
+    )
     own_steps = [in_block(step.term) for step in backward.meant_for if step not in steps]
     last = max((late, *filter(None, own_steps)), key=lambda execution: execution.start)
     earlier = [b.term for step in steps for b in trace.backwards_for(step)]
@@ -104,14 +134,16 @@ def postponements(diagnosis: Diagnosis) -> Iterator[Postponement]:
     clears = [e for term in clearing if (e := in_block(term)) and e.start <= begin]
     readers = [e for term in reading if (e := in_block(term)) and e.start > begin]
     if clears:
-        yield Postponement((_after(last, [clears[-1], *update, *readers]),), is_whole_update=True)
+        yield Postponement(
+            (_after(trace, last, [clears[-1], *update, *readers]),), is_whole_update=True
+        )
     spelled = [optimizer_text(step) for step in steps if step.term.frame is late.frame]
     if len(spelled) == len(steps) and None not in spelled:
         added = [
             Insert(st.span_at(last), "after", f"{name}.zero_grad()")
             for name in dict.fromkeys(spelled)
         ]
-        yield Postponement((*added, _after(last, [*update, *readers])), is_whole_update=True)
+        yield Postponement((*added, _after(trace, last, [*update, *readers])), is_whole_update=True)
 
 
 def _helpers(

@@ -17,7 +17,7 @@ from gradfix._interp import syntax
 from gradfix._interp.functions import receiver_of
 from gradfix._interp.records import Binding, Execution, Frame, Loop
 from gradfix._interp.values import Seq, Table, Term
-from gradfix._repairs import cuts, readers, rejoining
+from gradfix._repairs import cuts, obstacles, readers, rejoining
 from gradfix._rewrite.edits import Carried, Edit, InlineEdit, Relocate, Replace
 from gradfix._source.span import Span
 
@@ -216,6 +216,9 @@ class Recomputer:
             return None
         inside, outside = inner
         moved = readers.movable(self.trace, chosen, anchor, self.into)
+        repeated = (e for e in chosen if self.into is not None or e not in moved)
+        if any(obstacles.draws_a_batch(self.trace, execution) for execution in repeated):
+            return None
         for old, new in readers.new_names(self.trace, chosen, moved, users, anchor, self.into):
             inside += [Replace(span, new) for span in old if _within(span, chosen)]
             outside += [Replace(span, new) for span in old if not _within(span, chosen)]
@@ -280,6 +283,8 @@ class Recomputer:
         if not isinstance(statement.node, _CARRIABLE) or statement.spans(anchor.start):
             return False
         if statement.frame is not anchor.frame and not self._means_the_same(statement, anchor):
+            return False
+        if obstacles.is_in_the_way(trace, statement, chosen, anchor):
             return False
         whole = self._needed_context(statement, anchor) or statement
         if trace.casting_at(whole.start) != trace.casting_at(anchor.start):

@@ -10,15 +10,16 @@ from gradfix._diagnosis.severed import cut_value
 from gradfix._diagnosis.stranded import Stranded
 from gradfix._interp import syntax
 from gradfix._interp.records import Execution
-from gradfix._interp.values import NONE, Kind, Seq, Term, Value, options_of
-from gradfix._rewrite.edits import Carried, Edit, Relocate, Remove, Replace, Unwrap
+from gradfix._interp.values import NONE, Kind, Seq, Term, Value, options_of, terms_among, terms_in
+from gradfix._rewrite.edits import Carried, Edit, Relocate, Remove, Replace, Side, Unwrap
 from gradfix._source.span import Span
+from gradfix._torch.terms import operation_name, operation_of
 
 
 def rejoining(trace: Trace, stranded: Stranded) -> tuple[Edit, ...] | None:
     terms = [*stranded.cuts, *stranded.wraps]
     undone = [_undo_or_remove(term, terms) for term in terms if term.mode]
-    unblocked = _out_of_no_grad([term for term in terms if not term.mode])
+    unblocked = _out_of_no_grad(trace, [term for term in terms if not term.mode])
     if None in undone or unblocked is None:
         return None
     # Once the loss has a graph again, assigning to its `requires_grad` raises.
@@ -44,7 +45,7 @@ def _undo_or_remove(cut: Term, others: list[Term]) -> Edit | None:
     return edit
 
 
-def _out_of_no_grad(terms: list[Term]) -> list[Edit] | None:
+def _out_of_no_grad(trace: Trace, terms: list[Term]) -> list[Edit] | None:
     """Move the statements that the loss needs out of the `with` block that holds them."""
     if not terms:
         return []
@@ -58,10 +59,21 @@ def _out_of_no_grad(terms: list[Term]) -> list[Edit] | None:
         return None
     (block,) = blocks.values()
     assert isinstance(block.node, ast.With)
-    last = max(map(block.node.body.index, statements))
-    path = block.frame.file.path
-    moved = tuple(Carried(Span.of(path, node), copy=False) for node in block.node.body[: last + 1])
-    return [Relocate(st.span_at(block), "before", moved)]
+    body, path = block.node.body, block.frame.file.path
+    positions = [body.index(statement) for statement in statements]
+    # Others that run a network, such as the one for a target, must stay without a graph.
+    staying = {
+        e.node for run in trace.unrecorded for caller in run.by.stack() for e in caller.nesting()
+    }
+    ends: dict[Side, list[ast.stmt]] = {
+        "before": body[: max(positions) + 1],
+        "after": body[min(positions) :],
+    }
+    for side, part in ends.items():
+        if staying.isdisjoint(node for node in part if node not in statements):
+            moved = tuple(Carried(Span.of(path, node), copy=False) for node in part)
+            return [Relocate(st.span_at(block), side, moved)]
+    return None
 
 
 def _is_in_block(execution: Execution) -> bool:
@@ -101,10 +113,23 @@ def undo(cut: Term) -> Unwrap | Replace | None:
     is_torch = isinstance(node, ast.Call) and syntax.root_name(node.func) == "torch"
     if not is_torch or not all(map(_is_flat_list, options)):
         return None
-    if isinstance(node, ast.Call) and len(node.args) == 1 and not node.keywords:
+    if not all(_is_scalar(item) for option in options for item in terms_in(option)):
+        suffix = f".flatten(){suffix}"  # `torch.tensor` took each item for a number
+    elif isinstance(node, ast.Call) and len(node.args) == 1 and not node.keywords:
         return Replace(Span.of(file.path, node.func), "torch.stack")
     return Replace(span_of(cut), f"torch.stack({file.text_of(kept)}){suffix}")
 
 
 def _is_flat_list(value: Value) -> bool:
     return isinstance(value, Seq) and all(isinstance(item, Term) for _, item in value.entries)
+
+
+def _is_scalar(term: Term, depth: int = 6) -> bool:
+    name, given = operation_name(term).lower(), terms_among((term.receiver, *term.args))
+    if term.kind in (Kind.OPERATOR, Kind.UPDATE) or name in ("item", "detach"):
+        return depth > 0 and all(_is_scalar(part, depth - 1) for part in given)
+    if name in ("mean", "sum", "norm"):
+        return not term.kwargs and len(term.args) == (term.kind is Kind.CALL)
+    is_loss = operation_of(term) is not None and (name.endswith("loss") or "entropy" in name)
+    made = term.receiver.origin if isinstance(term.receiver, Term) else term
+    return is_loss and "reduction" not in {*term.kwargs, *made.kwargs}

@@ -80,7 +80,10 @@ def _is_penalty(trace: Trace, query: Backward, later: Backward) -> bool:
     """Whether a gradient for an input enters the later loss with nothing but arithmetic between."""
     if any(isinstance(target, Weight) and target.owners for target in query.inputs or ()):
         return False
-    networks = {node.term for node in later.reach if node.layers}
+    barriers = {node.term for node in later.reach if node.layers}
+    if not any(isinstance(target, Weight) for target in query.inputs or ()):
+        # A factor that comes from the gradients for features weighs a loss, and is no penalty.
+        barriers.update(node.term for node in later.reach if node.term.name == "mul")
     waiting, seen = list(later.losses), set()
     while waiting:
         term = waiting.pop()
@@ -88,7 +91,7 @@ def _is_penalty(trace: Trace, query: Backward, later: Backward) -> bool:
         if (
             term.time >= query.term.time
             and term not in seen
-            and term not in networks
+            and term not in barriers
             and not is_cut
         ):
             seen.add(term)

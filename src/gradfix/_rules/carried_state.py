@@ -45,6 +45,9 @@ def check(trace: Trace) -> Iterator[Report]:
 def _report(diagnosis: Diagnosis, carry: Carry) -> Report:
     trace, backward = diagnosis.trace, diagnosis.backward
     nodes = diagnosis.outdated & carry.old
+    risk = diagnosis.risk
+    if any(comparison.old.node.layers for comparison in diagnosis.comparisons):
+        risk = "the loss sets this output against the next one, and then trains only the later"
     candidates = [
         Candidate(
             f"Start {names} afresh after each update"
@@ -52,7 +55,7 @@ def _report(diagnosis: Diagnosis, carry: Carry) -> Report:
             else f"Detach {names} after each update",
             edits,
             Promise.NO_FAULT,
-            diagnosis.risk,
+            risk,
         )
         for edits, names, is_reset in StateCutter(carry).plans()
     ]

@@ -6,6 +6,7 @@ from gradfix._autograd.trace import Trace
 from gradfix._diagnosis.failures import Diagnosis, diagnoses
 from gradfix._repairs import postponing
 from gradfix._repairs.recomputing import Recomputer
+from gradfix._repairs.references import as_reference
 from gradfix._rules import stories
 from gradfix._rules.model import Candidate, Promise, Report, Stage, rule
 
@@ -25,7 +26,8 @@ the noise that is drawn for it, inside the loop:
           optimizer.step()
 
 The statements are copied instead of moved if their value is read before the loop, or after a
-loop that may be empty. Noise that is optimised, read elsewhere or named as fixed stays.
+loop that may be empty. Noise that is optimised, read elsewhere or named as fixed stays. An old
+output that is only set against its own fresh twin, as in PPO's ratio, is detached instead.
 
 gradfix holds back when the loop only accumulates gradients (see shared-graph) or steps another
 network (see missing-detach). The fix is unsafe if the program raises only under some settings.
@@ -49,12 +51,16 @@ def _report(diagnosis: Diagnosis) -> Report:
     recomputer = Recomputer(diagnosis, nodes, diagnosis.hoisted_from)
     name = stories.maker_of(trace, nodes, backward.term)[1]
     candidates = [
+        Candidate(f"Detach `{cut.what}`", cut.edits, Promise.SAME_LOSSES, diagnosis.risk)
+        for cut in as_reference(diagnosis)
+    ]
+    candidates += [
         Candidate(
             f"{'Move' if plan.is_move else 'Repeat'} the computation of `{plan.what}` "
             f"{'into' if plan.is_move else 'in'} the loop",
             plan.edits,
             Promise.SAME_LOSSES,
-            diagnosis.risk,
+            diagnosis.risk_of_renewing,
         )
         for plan in recomputer.plans()
     ]

@@ -2,12 +2,15 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from gradfix._autograd.graph import Fault, Write
+from gradfix._autograd.graph import Fault, Node, Write
 from gradfix._autograd.trace import Trace, span_of
 from gradfix._diagnosis.failures import Diagnosis, diagnoses
-from gradfix._repairs.out_of_place import cloned_result, remedies
+from gradfix._interp.values import terms_in
+from gradfix._repairs.out_of_place import Remedy, cloned_result, remedies
 from gradfix._rules import stories
 from gradfix._rules.model import Candidate, Promise, Report, Stage, rule
+from gradfix._torch.operations import Effect
+from gradfix._torch.terms import effect_of
 
 EXPLANATION = """
 An in-place operation overwrites a tensor that autograd has saved for the backward pass.
@@ -50,19 +53,22 @@ def _report(diagnosis: Diagnosis, faults: list[Fault]) -> Report:
         for _, weight in (*node.layers, *node.weights)
         for w in weight.writes
     }
+    changes = [write for write in writes.values() if isinstance(write, Write)]
     options = [
-        list(remedies(write.term, backward, changes_weights=write.term in updates))
-        for write in writes.values()
+        list(remedies(trace, write, backward, changes_weights=write.term in updates))
+        for write in changes
     ]
+    choices = [*zip(*options, strict=False), *((r,) for r in _clones(trace, changes, nodes))]
     candidates = [
-        Candidate(chosen[0].description, tuple(r.edit for r in chosen), Promise.SAME_LOSSES)
-        for chosen in zip(*options, strict=False)
+        Candidate(
+            chosen[0].description,
+            tuple(remedy.edit for remedy in chosen),
+            Promise.SAME_LOSSES,
+            next((remedy.risk for remedy in chosen if remedy.risk), None),
+        )
+        for chosen in choices
     ]
-    savers = {node.term.node: node.term for node in nodes}
-    for saver in savers.values() if len(savers) == 1 else ():
-        is_result = all(write in trace.tensor(saver).writes for write in writes.values())
-        if is_result and (remedy := cloned_result(saver)):
-            candidates.append(Candidate(remedy.description, (remedy.edit,), Promise.SAME_LOSSES))
+    candidates.sort(key=lambda candidate: not candidate.is_safe)
     return Report(
         at=span_of(faults[0].cause.term),
         severity="error",
@@ -75,3 +81,14 @@ def _report(diagnosis: Diagnosis, faults: list[Fault]) -> Report:
         mends=nodes,
         has_own_cause=True,
     )
+
+
+def _clones(trace: Trace, writes: list[Write], nodes: set[Node]) -> Iterator[Remedy]:
+    """At a `detach` whose result is written to, or at the operation that saved its result."""
+    written = [term for write in writes for term in terms_in(write.term.receiver)]
+    savers = {node.term.node: node.term for node in nodes}
+    makers = [term for term in written[:1] if effect_of(term) is Effect.DETACH]
+    for maker in [*makers, *(savers.values() if len(savers) == 1 else ())]:
+        is_result = all(write in trace.tensor(maker).writes for write in writes)
+        if is_result and (remedy := cloned_result(maker)):
+            yield remedy

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from gradfix._autograd.graph import Backward
 from gradfix._autograd.trace import Trace, span_of
+from gradfix._autograd.unknowns import is_excerpt
 from gradfix._repairs.retaining import written_flag
 from gradfix._rules.model import Candidate, HoldBack, Promise, Report, Stage, rule
 
@@ -35,12 +36,20 @@ def check(trace: Trace) -> Iterator[Report | HoldBack]:
         if reason := _reason_to_keep(trace, backward):
             yield HoldBack(at, reason)
             continue
+        risk = None
+        for later in trace.once(_aimless):
+            if later.term.time > backward.term.time and later.term.node is not backward.term.node:
+                risk = (
+                    f"what the backward pass on line {span_of(later.term).line} trains is not seen"
+                )
         yield Report(
             at=at,
             severity="warning",
             message="nothing goes through this graph again, so it need not be kept",
             story=[(span_of(backward.term), "this is the last backward pass through it")],
-            candidates=[Candidate("Drop `retain_graph=True`", (drop,), Promise.SAME_GRADIENTS)],
+            candidates=[
+                Candidate("Drop `retain_graph=True`", (drop,), Promise.SAME_GRADIENTS, risk)
+            ],
             backwards=[backward],
         )
 
@@ -85,3 +94,15 @@ def _without_known_weights(trace: Trace) -> list[Backward]:
             for _, weight in node.weights
         )
     ]
+
+
+def _aimless(trace: Trace) -> list[Backward]:
+    """Where no gradient of a pass is ever used, a part of its graph has likely been missed."""
+    if trace.once(is_excerpt):
+        return []
+    used = {
+        backward.term.node
+        for backward in trace.backwards
+        if trace.wanted_by(backward, by_anyone=True)
+    }
+    return [backward for backward in trace.backwards if backward.term.node not in used]

@@ -9,6 +9,7 @@ from gradfix._diagnosis.crossings import crossings
 from gradfix._diagnosis.failures import Diagnosis, diagnoses
 from gradfix._repairs import cuts
 from gradfix._repairs.recomputing import Recomputation, Recomputer
+from gradfix._repairs.references import as_reference
 from gradfix._repairs.renaming import renamings
 from gradfix._rules import stories
 from gradfix._rules.model import Candidate, Promise, Report, Stage, rule
@@ -83,8 +84,17 @@ def _report(diagnosis: Diagnosis, nodes: set[Node], renames: list[Candidate]) ->
     name = stories.maker_of(
         trace, [n for n in recomputer.renewed if n.layers] or told, backward.term
     )[1]
+    constants = [
+        Candidate(f"Detach `{cut.what}`", cut.edits, Promise.SAME_LOSSES, diagnosis.risk)
+        for cut in as_reference(diagnosis)
+    ]
     recomputes = [
-        Candidate(f"Compute `{plan.what}` again", plan.edits, Promise.SAME_LOSSES, diagnosis.risk)
+        Candidate(
+            f"Compute `{plan.what}` again",
+            plan.edits,
+            Promise.SAME_LOSSES,
+            diagnosis.risk_of_renewing,
+        )
         for plan in (_plans(recomputer) if nodes else ())
     ]
     return Report(
@@ -93,7 +103,7 @@ def _report(diagnosis: Diagnosis, nodes: set[Node], renames: list[Candidate]) ->
         message=f"this reuses an output of `{name}` from an earlier update",
         story=stories.story_of(trace, diagnosis.failure, told),
         raises=stories.error_of(diagnosis.failure),
-        candidates=[*renames, *recomputes],
+        candidates=[*renames, *constants, *recomputes],
         advice=f"Run `{name}` again after the step, and use the new output here."
         if nodes
         else None,

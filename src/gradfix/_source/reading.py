@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import stat
+from contextlib import suppress
+from io import BytesIO
 from pathlib import Path
 
 MEGABYTE = 1024 * 1024
@@ -40,3 +42,14 @@ def read_bytes(path: Path) -> bytes:
         return path.read_bytes()
     except OSError as error:
         raise UnreadableError(f"cannot be read: {describe(error)}") from error
+
+
+def first_mention(path: Path, word: bytes) -> bytes:
+    """For a file that is too large to read: the first line with this word, in its place."""
+    with suppress(OSError), path.open("rb") if path.is_file() else BytesIO() as file:
+        for number, line in enumerate(iter(lambda: file.readline(MEGABYTE), b"")):
+            if word in line:
+                return b"\n" * number + line
+            if file.tell() > 2 * MAX_NOTEBOOK_SIZE:
+                break
+    return b""

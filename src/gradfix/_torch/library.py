@@ -7,7 +7,7 @@ from collections.abc import Callable
 from functools import cache, partial
 
 from gradfix._interp import classes, loops
-from gradfix._interp.conditions import truth
+from gradfix._interp.conditions import truth, unknown_condition
 from gradfix._interp.functions import object_frame
 from gradfix._interp.guards import TRUE
 from gradfix._interp.machine import Machine
@@ -36,6 +36,7 @@ from gradfix._torch import (
     modules,
     operations,
     parameters,
+    probed,
     spellings,
     terms,
     wrappers,
@@ -314,12 +315,14 @@ class Torch:
 
     def truth(self, term: Term) -> bool | None:
         if term.kind is Kind.ATTRIBUTE:
-            is_parameter = parameters.is_listed(term.receiver)
-            return term.name == "grad" or (term.name == "requires_grad" and is_parameter) or None
+            return term.name == "grad" or None
         maker = dotted_name(term.origin.receiver) if term.origin.kind is Kind.CALL else ""
         return spellings.is_layer_class(maker) or spellings.is_optimizer_class(maker) or None
 
     def condition(self, m: Machine, term: Term) -> int | None:
+        is_flag = term.kind is Kind.ATTRIBUTE and term.name == "requires_grad"
+        if is_flag and parameters.is_listed(term.receiver):
+            return unknown_condition(m, "trainable", expected=True)
         is_mode = term.kind is Kind.ATTRIBUTE and term.name == "training"
         return self._modes.is_training(m, term) if is_mode else self._launching.condition(term)
 
@@ -334,9 +337,8 @@ class Torch:
             bases = value.cls.outside_bases
             return None if "?" in bases else wanted in map(spellings.canonical, bases)
         if layer := layer_name(value):
-            return (
-                None if spellings.last(wanted).startswith("_") else spellings.last(wanted) == layer
-            )
+            classes_of_layer = probed.classes_of(layer)
+            return None if classes_of_layer is None else spellings.last(wanted) in classes_of_layer
         return spellings.last(wanted) in _TENSOR_CLASSES if evident.is_tensor(value) else None
 
     def length(self, term: Term) -> int | None:

@@ -35,7 +35,7 @@ from gradfix._torch.events import (
 )
 from gradfix._torch.hooks import Hooks
 from gradfix._torch.libraries import readers
-from gradfix._torch.terms import layer_name
+from gradfix._torch.terms import has_parts, layer_name
 
 _MODULES_LISTED = 12
 
@@ -117,6 +117,9 @@ def _listing(m: Machine, instance: Instance, name: str, call: Call) -> Value:
     listed = [entry for entry in listed if may_be_module(entry[2])]
     if name.endswith("modules") and len(listed) > _MODULES_LISTED:
         listed, is_exact = [(TRUE, NONE, spread(m, whole(m, instance, call), call))], False
+    elif name.endswith("modules"):
+        composite = [(g, v) for g, _, v in listed if isinstance(v, Term) and has_parts(v)]
+        listed += [(guard, NONE, spread(m, layer, call)) for guard, layer in composite]
     entries = [
         (guard, Seq.of(m.unknown(call.node) if key is NONE else key, value))
         if name.startswith("named")

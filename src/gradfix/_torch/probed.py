@@ -70,3 +70,9 @@ def members_without_graph(distribution: str) -> Sequence[str] | None:
 @cache
 def integer_types() -> frozenset[str]:
     return frozenset(_data()["integer_types"][0].split())
+
+
+def classes_of(layer: str) -> Sequence[str] | None:
+    """The names of its class and of that one's bases."""
+    bases: Sequence[str] | None = _section("bases").get(layer)
+    return None if bases is None else (layer, *bases)

@@ -43,6 +43,7 @@ from gradfix._torch.terms import (
     layer_name,
     operation_name,
     operation_of,
+    option_of,
     weights_of,
 )
 
@@ -66,6 +67,7 @@ class Part:
 
     layers: list[tuple[Term, bool]] = field(default_factory=list)  # with: follows another layer
     slots: set[int] = field(default_factory=set)
+    saved_slots: dict[int, Term] = field(default_factory=dict)  # with the layer that saves it
     outside: list[Term] = field(default_factory=list)  # such as a parameter held on `self`
     saves: bool = False
 
@@ -181,6 +183,9 @@ class Shortcuts:
                 ]
                 part.outside += inner_part.outside
             part.saves = part.saves or _saves(term)
+            for given, saver in _saved_arguments(term, layer):
+                if isinstance(given, Term) and given in slot_of:
+                    part.saved_slots[slot_of[given]] = saver
             for inner in inputs[term]:
                 if inner in slot_of:
                     part.slots.add(slot_of[inner])
@@ -237,6 +242,17 @@ def _saves(term: Term) -> bool:
         return any(part.saves for part in term.event.plan.parts.values())
     operation = operation_of(term)
     return operations.always_saves(operation) if operation else _layer_of(term) is not None
+
+
+def _saved_arguments(term: Term, layer: Term | None) -> Iterator[tuple[Value, Term]]:
+    """Those that a layer saves for the gradient of its weight."""
+    if isinstance(term.event, Rerun):
+        for part in term.event.plan.parts.values():
+            yield from ((term.args[slot], saver) for slot, saver in part.saved_slots.items())
+    elif layer is not None and term.args and (operation := operation_of(term)):
+        is_saved = all("weight" in form.saves.get("0", ()) for form in operation.forms.values())
+        if is_saved and option_of(layer, "padding_mode") is None:
+            yield term.args[0], layer
 
 
 def _unknown_in(term: Term) -> Sequence[Term]:

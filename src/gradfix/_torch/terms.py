@@ -53,6 +53,11 @@ def weights_of(layer: Term) -> Sequence[str]:
     return [name for name in operation.weights if name not in missing]
 
 
+def has_parts(layer: Term) -> bool:
+    """Whether other layers lie inside it."""
+    return any("." in name for name in weights_of(layer))
+
+
 def operation_name(term: Term) -> str:
     """`relu` for `x.relu()` and `F.relu(x)`, `ReLU` for the call of such a layer."""
     if term.kind is not Kind.CALL or not isinstance(term.receiver, Term):

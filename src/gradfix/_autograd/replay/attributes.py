@@ -13,7 +13,7 @@ from gradfix._interp.containers import whole_number
 from gradfix._interp.guards import FALSE, TRUE
 from gradfix._interp.values import Choice, Const, Count, Instance, Kind, Seq, Term, Value
 from gradfix._torch import operations, probed, roles, spellings
-from gradfix._torch.events import Parameter
+from gradfix._torch.events import Parameter, Whole
 from gradfix._torch.guesses import by_name, signatures
 from gradfix._torch.guesses.record import Belief
 from gradfix._torch.terms import layer_of, weights_of
@@ -162,7 +162,11 @@ def _of_layer(state: State, term: Term) -> Tensor | None:
         return None
     if name in _PARAMETER_NAMES or name in weights_of(made):
         weights = state.ownership.parameter(made, name)
-        return Tensor(state.tensors.recipe_of(term, name), weights=weights, is_tensor=True)
+        result = Tensor(state.tensors.recipe_of(term, name), weights=weights, is_tensor=True)
+        if made in state.reparametrized and name == "weight":
+            state.unseen_sharing = "a weight that a hook computes brings the graph of an older call"
+            result.sources = state.tensors.foreign(term)
+        return result
     has_parts = any("." in weight or weight[-1].isdigit() for weight in weights_of(made))
     return None if has_parts else Tensor(state.tensors.recipe_of(term, name), is_inert=True)
 
@@ -258,6 +262,9 @@ def note_cut(state: State, term: Term, inputs: list[Input]) -> None:
 def item(state: State, term: Term) -> Tensor:
     tensors = state.tensors
     inputs = tensors.inputs([term.receiver])
+    if isinstance(whole := term.receiver, Term) and isinstance(whole.event, Whole):
+        # Its modules are not told apart, so what is read from their fields is not followed.
+        tensors.escape(term, tensors.inputs(whole.args))
     index = term.args[0] if term.args else None
     key = index.value if isinstance(index, Const) and isinstance(index.value, str) else ""
     optimizer = inputs[0][2].optimizer if inputs else None
@@ -315,7 +322,8 @@ def _is_literal(term: Term) -> bool:
         else [index]
     )
     return not any(
-        isinstance(part, (Term, Choice)) or getattr(part, "kind", "") == "list" for part in parts
+        isinstance(part, (Term, Choice)) or (isinstance(part, Seq) and not part.names)
+        for part in parts
     )
 
 

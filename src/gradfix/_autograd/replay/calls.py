@@ -2,13 +2,19 @@
 
 from __future__ import annotations
 
-import ast
-
 from gradfix._autograd.graph import Tensor, Weights
-from gradfix._autograd.replay import attributes, computing, freezing, mutations, training, unseen
+from gradfix._autograd.replay import (
+    attributes,
+    computing,
+    custom_functions,
+    exposure,
+    freezing,
+    mutations,
+    training,
+    unseen,
+)
 from gradfix._autograd.replay.state import State
 from gradfix._autograd.replay.tensors import Input
-from gradfix._interp import syntax
 from gradfix._interp.guards import TRUE
 from gradfix._interp.values import (
     NONE,
@@ -52,6 +58,9 @@ def call(state: State, term: Term) -> Tensor | None:
     if name in _PYTHON_NUMBERS:
         attributes.note_cut(state, term, inputs)
         return Tensor(tensors.recipe(term.argument(0)), is_number=True)
+    if member == "shuffle" and name.startswith(("numpy.", "random.")):
+        for _, _, tensor in inputs:
+            tensor.recipe = hash((tensor.recipe, member))
     if name == "copy.copy":
         return attributes.detached(state, term, inputs, hides_writes=False)
     if name.endswith("parametrize.cached"):
@@ -68,7 +77,9 @@ def call(state: State, term: Term) -> Tensor | None:
         return result
     is_reader = readers.only_reads(name, is_given_list=isinstance(term.argument(0), Seq))
     is_reader |= launchers.made_by(term) is not None or roles.is_scaler(term)
-    if is_reader or (readers.makes_data(name) and not unseen.is_given_any(state, term)):
+    held = exposure.graphs_in_objects(state, term)
+    inputs = [*inputs, *held]
+    if is_reader or (readers.makes_data(name) and not (held or unseen.is_given_any(state, term))):
         return Tensor(tensors.recipe_of(term, ""), is_inert=True, is_reader=is_reader)
     if readers.hands_on(name):
         return unseen.handed_on(state, term, member, inputs)
@@ -149,12 +160,11 @@ def _of_library(state: State, term: Term, own: list[Input], given: list[Input]) 
         return result
     if name in launchers.GATHERING and launchers.made_by(term.receiver):
         return tensors.operate(term, name, tensors.doubted(given), guards.doubt)
+    if name == "call" and launchers.made_by(term.receiver):  # Fabric runs its callbacks
+        state.tensors.escape(term, given)
+        return None if given else Tensor(0, is_inert=True)
     if isinstance(term.receiver, Class) and name == "apply":  # an `autograd.Function`
-        result = tensors.operate(term, name, given, guards.doubt)
-        for _, node in result.sources:
-            node.is_custom = True
-        result.is_tensor = not _may_return_several(term.receiver)
-        return result
+        return custom_functions.apply(state, term, term.receiver, given)
     if distribution := next((t.distribution for _, _, t in own if t.distribution), ""):
         return (
             own[0][2]
@@ -173,14 +183,6 @@ def _of_library(state: State, term: Term, own: list[Input], given: list[Input]) 
     if is_plain and name in _KEEPING:
         return unseen.handed_on(state, term, name, given)
     return Tensor(tensors.recipe_of(term, name)) if name in spellings.ARRAY_METHODS else None
-
-
-def _may_return_several(function: Class) -> bool:
-    forwards = syntax.definitions(function.node).get("forward", ()) if function.node else ()
-    results = [n.value for f in forwards for n in syntax.walk(f) if isinstance(n, ast.Return)]
-    return not results or any(
-        isinstance(r, ast.Tuple) or "tuple" in syntax.called_names(r) for r in results if r
-    )
 
 
 def _of_tensor(state: State, term: Term, own: list[Input], given: list[Input]) -> Tensor | None:

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
-from gradfix._autograd.graph import Node, Tensor, Weights
+from gradfix._autograd.graph import Node, Tensor, Weights, Write
 from gradfix._autograd.replay import attributes, mutations
 from gradfix._autograd.replay.state import State
 from gradfix._autograd.replay.tensors import Input, Saved, share_memory
@@ -113,6 +114,8 @@ def layer(state: State, term: Term, made: Term, operation: Operation) -> Tensor:
         return _perhaps_idle(state, term, name, slots.get("0", []))
     if term.args and _is_on(terms.option_of(made, "inplace")):
         return mutations.in_place(state, term, name, operation, term.args[0], [])
+    if getattr(terms.option_of(made, "padding_mode"), "value", "") == "circular":  # it saves a copy
+        slots["0"] = [(g, by, replace(t, writes=[], base=None)) for g, by, t in slots.get("0", ())]
     if state.may_be_hooked(made):
         slots = {slot: state.tensors.doubted(inputs) for slot, inputs in slots.items()}
     weights: dict[str, Weights] = {}
@@ -122,6 +125,9 @@ def layer(state: State, term: Term, made: Term, operation: Operation) -> Tensor:
             for part in [weight.part] if weight.part and weight.term is made else own:
                 weights[part] = [*weights.get(part, ()), (guard, weight)]
         note_unrecorded(state, term, state.ownership.run_by(made))
+        if _is_on(terms.option_of(made, "max_norm")):  # an embedding then rescales its own rows
+            for guard, weight in state.ownership.run_by(made):
+                weight.writes.append(Write(term, state.guards.both(term.guard, guard)))
     result = _computed(state, term, "" if weights else name, operation, slots, weights)
     result.is_tensor = not result.is_sequence
     return result

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 
 from gradfix._autograd.replay import training
 from gradfix._autograd.replay.state import State
+from gradfix._autograd.replay.tensors import Input
 from gradfix._interp.values import (
     Instance,
     Kind,
@@ -43,6 +44,13 @@ def note(state: State, call: Term) -> None:
     if (has_variables or _is_plugin(call)) and not state.suppose(Belief.LEAVES_PROGRAM, call):
         state.may_have_global_hook = True
         training.expose(state, (), [], everything=has_variables)
+
+
+def graphs_in_objects(state: State, call: Term) -> list[Input]:
+    """Such as the features that a data set has computed, and that its loader hands out."""
+    given = (value for value in (*call.args, *call.kwargs.values()) if isinstance(value, Instance))
+    fields = state.tensors.inputs(cell.value for owner in given for cell in owner.cells.values())
+    return [entry for entry in fields if state.tensors.seen_sources(entry[2])]
 
 
 def _is_plugin(call: Term) -> bool:

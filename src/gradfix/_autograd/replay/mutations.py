@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from functools import reduce
 
 from gradfix._autograd.graph import Tensor, Weights, Write
@@ -10,13 +11,13 @@ from gradfix._autograd.replay.state import State
 from gradfix._autograd.replay.tensors import Input
 from gradfix._autograd.walks import upstream
 from gradfix._interp.guards import FALSE, TRUE
-from gradfix._interp.values import YES, Const, Term, Value
+from gradfix._interp.values import YES, Const, Term, Value, terms_in
 from gradfix._torch import modules, operations, roles
 from gradfix._torch.events import (
     Copy,
     Reparametrized,
 )
-from gradfix._torch.probed import RESULT, Operation
+from gradfix._torch.probed import RESULT, Form, Operation
 
 _SAVING_RESULT_IN_PLACE = ("leakyrelu", "elu", "selu", "celu", "rrelu")
 
@@ -80,7 +81,10 @@ def in_place(
             is_activation = not others and key in _SAVING_RESULT_IN_PLACE
             is_saved = is_activation or (forms and all(RESULT in form.saves for form in forms))
             node.saved = [(TRUE, tensor.writes)] if is_saved else []
-            if key in ("mul", "div", "truediv"):
+            if key == "setitem":
+                masks = [entry for entry in tensors.inputs(term.args[1:]) if entry[2].is_tensor]
+                node.saved = tensors.histories(masks, TRUE)
+            elif key in ("mul", "div", "truediv") or _saves_second(forms, others):
                 node.saved = tensors.histories(others, tensors.needs_grad(tensor))
         if result.sources and not tensor.hides_writes and not tensor.weights:
             # A tensor that exists only under this guard changes outright.
@@ -103,6 +107,10 @@ def in_place(
     if len(targets) == 1:
         return targets[0][2]
     return tensors.operate(term, "", targets)
+
+
+def _saves_second(forms: Collection[Form], others: list[Input]) -> bool:
+    return len(others) == 1 and bool(forms) and all("0" in f.saves.get("1", ()) for f in forms)
 
 
 def update(state: State, term: Term) -> Tensor | None:
@@ -143,6 +151,9 @@ def set_attribute(state: State, term: Term) -> None:
             _record_write(state, term, term.guard, hidden)
     else:
         tensors.escape(term, given)
+        if computed := [entry for entry in given if entry[2].sources]:
+            for _, weight in tensors.network_weights(term.receiver):
+                tensors.implants[weight.term] = tensors.doubted(computed)
         if shared := tensors.weights_in(given):
             _tie(state, term, shared)
         elif _is_implant(state, term, given):
@@ -203,8 +214,8 @@ def special_method(state: State, term: Term) -> Tensor | None:
 
 
 def reparametrized(state: State, term: Term, _: Reparametrized) -> None:
-    for module in roles.shadows(term.receiver):
-        state.reparametrized[module] = term
+    for module in (*roles.shadows(term.receiver), *terms_in(term.receiver)):
+        state.reparametrized[module.origin] = term
 
 
 def copied(state: State, term: Term, _: Copy) -> Tensor:

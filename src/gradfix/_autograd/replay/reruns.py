@@ -123,6 +123,10 @@ def _run_part(
             if for_input or for_weights:
                 saved.append((guard if for_weights or is_deep else needs, weight.writes))
                 is_all_cast &= layer is None or layer.is_cast
+        for slot, saver in part.saved_slots.items():
+            for guard, weight in state.ownership.parameter(saver.origin, "weight"):
+                trains = state.guards.both(guard, weight.enabled)
+                saved += tensors.histories(tensors.inputs([term.args[slot]]), trains)
         node.saved = saved
         if is_all_cast:
             node.hides = state.guards.either(node.hides, tensors.surroundings.casts)

@@ -52,6 +52,7 @@ class Tensors:
         self.nodes: list[Node] = []
         self.leaves: list[Weight] = []
         self.escapes: list[Escape] = []
+        self.implants: dict[Term, list[Input]] = {}  # computed tensors in the fields of a layer
         self._not_networks: set[Term] = set()
 
     def inputs(self, values: Iterable[Value | None], guard: int = TRUE) -> list[Input]:
@@ -140,6 +141,9 @@ class Tensors:
         guards, mode = self.guards, term.mode
         if not mode:
             return []
+        if self.implants and weights:
+            layers = {weight.term: None for _, weight in weights}
+            inputs = [*inputs, *(i for layer in layers for i in self.implants.get(layer, ()))]
         # One pass, rather than `edges` and `weights_in`: every operation comes this way.
         parents, leaves, held, needs = [], list(weights), [], FALSE
         for guard, through, tensor in inputs:

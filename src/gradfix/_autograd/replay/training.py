@@ -49,6 +49,10 @@ def replay(state: State, term: Term, name: str) -> Tensor | None:
         ]
         state.gradients.read(term, term.guard, weights)
         return Tensor(0, is_tensor=True)
+    elif member == "unscale_":
+        given_optimizers = state.optimizers(term.argument(0, "optimizer"), TRUE)
+        scaled = [(g, w) for _, o in given_optimizers for w, g in o.weights.items()]
+        state.gradients.read(term, term.guard, scaled)
     elif member in ("add_param_group", "__init__"):
         for _, optimizer in own:
             _fill(state, term, optimizer)

@@ -107,6 +107,11 @@ def may_cut(name: str) -> bool:
     return _CUTTING.search(name) is not None
 
 
+def is_kept_fixed(name: str) -> bool:
+    """Of random numbers. This only ever keeps a statement where it is."""
+    return _mentions(name, words("fixed fix const constant static ref reference"))
+
+
 def may_clear(name: str) -> bool:
     return "grad" in name.lower() and _mentions(name, words("zero reset clear"))
 

@@ -195,6 +195,11 @@ class _Hooks:
                 m.under(guard, partial(m.call_method, callback, name, call))
         self.own(name, *given)
 
+    def has(self, name: str) -> bool:
+        listed = self.m.read(self.module.cells, _CALLBACKS)
+        owners = [self.module, *(c for _, c in (listed.entries if isinstance(listed, Seq) else ()))]
+        return any(isinstance(owner, Instance) and self._defines(owner, name) for owner in owners)
+
     def own(self, name: str, *given: Value) -> Value | None:
         if not self._defines(self.module, name):
             return None
@@ -265,10 +270,18 @@ def fit(m: Machine, instance: Instance, trainer: Term | None, call: Call) -> Non
         outputs = m.each(outputs, partial(_as_reported, m, call))
         hooks.fire("on_train_batch_end", outputs, batch, index)
 
-    for name in ("on_fit_start", "on_train_start", "on_train_epoch_start"):
+    def epoch() -> None:
+        hooks.fire("on_train_epoch_start")
+        loops.repeat(m, call.node, trip)
+        hooks.fire("on_train_epoch_end")
+
+    for name in ("on_fit_start", "on_train_start"):
         hooks.fire(name)
-    loops.repeat(m, call.node, trip)
-    for name in ("on_train_epoch_end", "on_train_end", "on_fit_end"):
+    if hooks.has("on_train_epoch_end"):  # what it changes shows in the next epoch
+        loops.repeat(m, call.node, epoch)
+    else:
+        epoch()
+    for name in ("on_train_end", "on_fit_end"):
         hooks.fire(name)
 
 

@@ -1,0 +1,33 @@
+"""Finds where a loss sets an old output of a network against a fresh one, as PPO's ratio does."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from gradfix._autograd.graph import Backward, Edge, Node
+from gradfix._autograd.trace import Trace
+from gradfix._autograd.walks import downstream
+
+
+class Comparison(NamedTuple):
+    node: Node
+    old: Edge
+    is_with_itself: bool  # the two are computed alike, from the same inputs
+
+
+def comparisons(trace: Trace, backward: Backward, outdated: set[Node]) -> Iterator[Comparison]:
+    """Only arithmetic lies between the old output and the meeting, which is no sum of losses."""
+    weights = {weight for node in outdated for _, weight in node.weights}
+    tainted, latest = downstream(backward, outdated), max(node.order for node in outdated)
+    runs = [node for node in backward.reach if node.order > latest and node.layers]
+    again = [node for node in runs if any(weight in weights for _, weight in node.weights)]
+    renewed, judged = downstream(backward, again), downstream(backward, runs)
+    sums = set(trace.loss_terms(backward))
+    for node in backward.reach:
+        if node.layers or (node.term in sums and trace.parts_of(node.term)):
+            continue
+        old = next((e for e in node.parents if e.node in tainted and e.node not in judged), None)
+        fresh = next((e for e in node.parents if e.node in renewed and e.node not in tainted), None)
+        if old and fresh:
+            yield Comparison(node, old, trace.recipe(old.through) == trace.recipe(fresh.through))

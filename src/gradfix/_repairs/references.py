@@ -1,0 +1,22 @@
+"""Makes a constant of an old output that serves as the reference for a fresh one."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from gradfix._diagnosis import ports
+from gradfix._diagnosis.failures import Diagnosis
+from gradfix._repairs.cuts import Cut
+from gradfix._rewrite.edits import Detach
+
+
+def as_reference(diagnosis: Diagnosis) -> Iterator[Cut]:
+    """Only where computing it anew would set a value against itself, which nobody means."""
+    trace, found = diagnosis.trace, diagnosis.comparisons
+    if not found or not all(comparison.is_with_itself for comparison in found):
+        return
+    chosen = [next(iter(ports.uses(c.node, c.old.through)), None) for c in found]
+    usable = [port for port in chosen if port and ports.nesting_of(trace, port.value) == ()]
+    if len(usable) == len(chosen):
+        edits = tuple(dict.fromkeys(Detach(port.span) for port in usable))
+        yield Cut(edits, usable[0].frame.file.text_of(usable[0].node))
