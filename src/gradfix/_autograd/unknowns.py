@@ -151,13 +151,9 @@ def _cause(term: Term) -> str:
         case Kind.FREE:
             return f"{verb} not defined"
         case Kind.IMPORT if root is term.receiver or root is term.origin:
-            return (
-                f"is `{root.name}`, of which gradfix has no model"
-                if spelled(term) != root.name
-                else "has no model in gradfix"
-            )
+            return "is not modelled"
         case Kind.IMPORT:
-            return f"comes from `{root.name}`, of which gradfix has no model"
+            return f"comes from `{root.name}`, in a way that is not modelled"
         case Kind.SKIPPED:
             return f"{verb} a call that was not followed, for want of budget or of a known callee"
         case Kind.PICK:

@@ -158,8 +158,11 @@ def attribute(state: State, term: Term) -> Tensor:
 def _of_layer(state: State, term: Term) -> Tensor | None:
     """A parameter of one of torch's layers, or one of its settings or buffers."""
     layers, name = roles.origins(term.receiver), term.name
-    if len(layers) != 1 or (made := layers[0]).kind is Kind.UNKNOWN or not layer_of(made):
+    if len(layers) != 1 or not (layer := layer_of(made := layers[0])):
         return None
+    if made.kind is Kind.UNKNOWN:  # a subclass, which may have any field of its own
+        is_setting = name in layer.options and name not in layer.weights
+        return Tensor(state.tensors.recipe_of(term, name), is_inert=True) if is_setting else None
     if name in _PARAMETER_NAMES or name in weights_of(made):
         weights = state.ownership.parameter(made, name)
         result = Tensor(state.tensors.recipe_of(term, name), weights=weights, is_tensor=True)
