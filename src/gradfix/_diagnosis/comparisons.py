@@ -8,12 +8,19 @@ from typing import NamedTuple
 from gradfix._autograd.graph import Backward, Edge, Node
 from gradfix._autograd.trace import Trace
 from gradfix._autograd.walks import downstream
+from gradfix._torch import operations
+from gradfix._torch.terms import operation_name
 
 
 class Comparison(NamedTuple):
     node: Node
     old: Edge
     is_with_itself: bool  # the two are computed alike, from the same inputs
+
+    @property
+    def is_distance(self) -> bool:
+        name = operations.normalised(operation_name(self.node.term))
+        return name == "sub" or name.endswith("loss")
 
 
 def comparisons(trace: Trace, backward: Backward, outdated: set[Node]) -> Iterator[Comparison]:

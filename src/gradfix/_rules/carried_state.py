@@ -46,7 +46,7 @@ def _report(diagnosis: Diagnosis, carry: Carry) -> Report:
     trace, backward = diagnosis.trace, diagnosis.backward
     nodes = diagnosis.outdated & carry.old
     risk = diagnosis.risk
-    if any(comparison.old.node.layers for comparison in diagnosis.comparisons):
+    if any(c.is_distance and c.old.node.layers for c in diagnosis.comparisons):
         risk = "the loss sets this output against the next one, and then trains only the later"
     candidates = [
         Candidate(

@@ -5,9 +5,11 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterable, Iterator
 
+from gradfix._autograd.graph import Escape
 from gradfix._autograd.replay import training
 from gradfix._autograd.replay.state import State
 from gradfix._autograd.replay.tensors import Input
+from gradfix._interp.guards import TRUE
 from gradfix._interp.values import (
     Instance,
     Kind,
@@ -84,10 +86,15 @@ def _objects(values: Iterable[Value]) -> Iterator[Instance]:
 
 
 def settle(state: State) -> None:
-    """Code that once got an object may keep it, and use whatever is ever put in its fields."""
-    if state.guesses.are_allowed or not state.shown_objects:
+    """Code that once got an object may use whatever is ever put in its fields. By a hook, it may
+    also keep what a layer computes."""
+    if state.guesses.are_allowed:
         return
-    for execution in state.machine.executions:
+    for node in state.tensors.nodes if state.handed_over else ():
+        calls = (state.handed_over.get(weight.term) for _, weight in node.layers)
+        if (hooking := next(filter(None, calls), None)) is not None:
+            state.tensors.escapes.append(Escape(hooking, [(TRUE, node)]))
+    for execution in state.machine.executions if state.shown_objects else ():
         for binding in execution.writes:
             owner = binding.owner
             if isinstance(owner, Instance) and (call := state.shown_objects.get(owner)):

@@ -60,6 +60,7 @@ def network(state: State, term: Term, member: str, run: Weights) -> Tensor:
     is_modelled = all(map(roles.is_modelled, roles.origins(term.receiver)))
     cuts = bool(member) and by_name.may_cut(member)
     if not is_modelled and not state.suppose(Belief.CUTS if cuts else Belief.NETWORK, term):
+        exposure.note(state, term)
         return anything(state, term, inputs, run)
     computing.note_unrecorded(state, term, run)
     result = Tensor(tensors.recipe_of(term, member), tensors.link(term, inputs, run, TRUE))

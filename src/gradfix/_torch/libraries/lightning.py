@@ -193,6 +193,16 @@ class _Hooks:
             if is_own or (isinstance(callback, Term) and name in _SHOWN_TO_UNKNOWN):
                 call = self.call.with_args(m.unknown(self.call.node), self.module, *given)
                 m.under(guard, partial(m.call_method, callback, name, call))
+            elif isinstance(callback, Instance) and self._defines(
+                callback, _FINETUNING.get(name, "")
+            ):
+                more = (
+                    []
+                    if name == "setup"
+                    else [m.unknown(self.call.node), *_held(m, self.module)[:1]]
+                )
+                call = self.call.with_args(self.module, *more)
+                m.under(guard, partial(m.call_method, callback, _FINETUNING[name], call))
         self.own(name, *given)
 
     def has(self, name: str) -> bool:
@@ -209,6 +219,8 @@ class _Hooks:
         return classes.class_member(self.m, instance.cls, name) is not None
 
 
+# What the hooks of `BaseFinetuning` call.
+_FINETUNING = {"setup": "freeze_before_training", "on_train_epoch_start": "finetune_function"}
 _SHOWN_TO_UNKNOWN = ("setup", "on_after_backward", "on_train_batch_end")
 
 
