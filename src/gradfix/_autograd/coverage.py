@@ -75,6 +75,7 @@ def _gaps(trace: Trace, site: Span, passes: Sequence[Backward]) -> Iterator[Gap]
     for escape in trace.exits:
         if escape.term.kind is Kind.SKIPPED and any(node in nodes for _, node in escape.sources):
             yield unknowns.gap_at(escape.term)
+    yield from trace.once(_possible_passes)
     yield from _unproven_faults(trace, passes)
     if not passes[0].is_query:
         if not any(trace.is_plausible(guard) for b in passes for guard in b.weights.values()):
@@ -86,6 +87,17 @@ def _gaps(trace: Trace, site: Span, passes: Sequence[Backward]) -> Iterator[Gap]
         yield Gap("the code that calls it is not seen", site)
     if all(each and len(each[0].trips) < 2 and not each[0].is_exact for each in loops):
         yield Gap("its loop was followed for only one trip", site)
+
+
+def _possible_passes(trace: Trace) -> list[Gap]:
+    """A graph that no pass in sight runs is given to unseen code, which may go backward itself."""
+    calls = (node for node in trace.nodes if node.term in trace.guesses.relied_on)
+    return [
+        unknowns.gap_at(node.term)
+        for node in calls
+        if isinstance(node.term.by.node, ast.Expr) and node.term.by.node.value is node.term.node
+        if any(trace.is_plausible(e.guard) and e.node not in trace.reached for e in node.parents)
+    ][:1]
 
 
 def _unproven_faults(trace: Trace, passes: Sequence[Backward]) -> Iterator[Gap]:

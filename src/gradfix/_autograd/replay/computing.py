@@ -112,7 +112,7 @@ def layer(state: State, term: Term, made: Term, operation: Operation) -> Tensor:
     name = operations.normalised(name)
     if operation.is_idle_in_eval and _drops_nothing("dropout", terms.option_of(made, "p")):
         return _perhaps_idle(state, term, name, slots.get("0", []))
-    if term.args and _is_on(terms.option_of(made, "inplace")):
+    if term.args and "inplace" in operation.options and _is_on(terms.option_of(made, "inplace")):
         return mutations.in_place(state, term, name, operation, term.args[0], [])
     if getattr(terms.option_of(made, "padding_mode"), "value", "") == "circular":  # it saves a copy
         slots["0"] = [(g, by, replace(t, writes=[], base=None)) for g, by, t in slots.get("0", ())]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterable, Iterator
 
-from gradfix._autograd.graph import Escape
+from gradfix._autograd.graph import Escape, Weights
 from gradfix._autograd.replay import training
 from gradfix._autograd.replay.state import State
 from gradfix._autograd.replay.tensors import Input
@@ -21,7 +21,7 @@ from gradfix._interp.values import (
     options_of,
     terms_in,
 )
-from gradfix._torch import modules, roles
+from gradfix._torch import roles
 from gradfix._torch.events import Whole
 from gradfix._torch.guesses.record import Belief
 from gradfix._torch.libraries import readers
@@ -46,6 +46,18 @@ def note(state: State, call: Term) -> None:
     if (has_variables or _is_plugin(call)) and not state.suppose(Belief.LEAVES_PROGRAM, call):
         state.may_have_global_hook = True
         training.expose(state, (), [], everything=has_variables)
+
+
+def weights_in_objects(state: State, call: Term) -> Weights:
+    """Those of the networks and optimizers that a trainer holds, when that is handed over."""
+    given = (*call.args, *call.kwargs.values())
+    objects = list(_objects(v for v in given if not isinstance(v, Term)))
+    fields = [cell.value for owner in objects for cell in owner.cells.values()]
+    fields += [owner.contents for owner in objects if owner.contents]
+    found = [entry for field in fields for entry in state.tensors.network_weights(field)]
+    for field in fields:
+        found += [(g, w) for _, o in state.optimizers(field, TRUE) for w, g in o.weights.items()]
+    return found
 
 
 def graphs_in_objects(state: State, call: Term) -> list[Input]:
@@ -98,7 +110,4 @@ def settle(state: State) -> None:
         for binding in execution.writes:
             owner = binding.owner
             if isinstance(owner, Instance) and (call := state.shown_objects.get(owner)):
-                inputs = state.tensors.inputs([binding.value])
-                state.tensors.escape(call, inputs)
-                if not modules.is_module(owner):  # a network's weights were handed over with it
-                    training.expose(state, state.tensors.network_weights(binding.value), inputs)
+                state.tensors.escape(call, state.tensors.inputs([binding.value]))

@@ -46,17 +46,21 @@ def left(state: State, term: Term, event: Left) -> None:
         state.castings.append((term.time, tensors.surroundings.casts))
     outputs = [e for e in tensors.inputs(term.args) if e[2].sources and e[1].time > start.time]
     if isinstance(context, Checkpointed):
-        is_joined, exists = context.is_reentrant, tensors.any_needs_grad(tensors.inputs(start.args))
+        given = tensors.inputs(start.args)
+        is_joined, exists = context.is_reentrant, tensors.any_needs_grad(given)
+        if not is_joined and len(outputs) == 1:
+            is_joined = exists = TRUE
+        saved = tensors.histories(given, TRUE)
     elif isinstance(context, Compiled) and len({entry[1] for entry in outputs}) > 1:
         is_whole = context.refuses_double_backward and (
             event.is_one_graph or state.suppose(Belief.ONE_GRAPH, start, term)
         )
-        is_joined, exists = TRUE if is_whole else guards.doubt, TRUE
+        is_joined, exists, saved = TRUE if is_whole else guards.doubt, TRUE, []
     else:
         return
     joint = tensors.link(term, outputs, saves=TRUE) if is_joined else []
     for _, node in joint:
-        node.context = node.context or context
+        node.context, node.saved = node.context or context, saved
     for _, _, tensor in outputs if joint else ():
         apart = [(guards.without(guard, is_joined), node) for guard, node in tensor.sources]
         joined = [(guards.both(guards.both(g, is_joined), exists), node) for g, node in joint]

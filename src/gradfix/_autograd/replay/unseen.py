@@ -88,6 +88,11 @@ def call(
         freezing.freeze_by_helper(state, term, name, networks)
         return Tensor(0)
     exposure.note(state, term)
+    held = exposure.weights_in_objects(state, term)
+    if held and not state.suppose(Belief.LEAVES_PROGRAM, term):
+        given += held
+        for _, weight in held:
+            state.handed_over.setdefault(weight.term, term)
     if given and not state.suppose(Belief.LEAVES_WEIGHTS, term):
         freezing.switch_perhaps(state, given, term.guard)
     training.hand_over(state, term, name, given)
