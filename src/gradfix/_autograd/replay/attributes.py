@@ -16,6 +16,7 @@ from gradfix._torch import operations, probed, roles, spellings
 from gradfix._torch.events import Parameter, Whole
 from gradfix._torch.guesses import by_name, signatures
 from gradfix._torch.guesses.record import Belief
+from gradfix._torch.probed import RESULT
 from gradfix._torch.terms import layer_of, weights_of
 
 _PARAMETER_NAMES = spellings.words("weight bias weight_orig weight_g weight_v in_proj_weight")
@@ -201,6 +202,9 @@ def _one_result(state: State, term: Term, inputs: list[Input], key: int | str | 
             with_graph += [entry] if all(graphs) else state.tensors.doubted([entry])
     result = state.tensors.operate(term, term.name, with_graph)
     result.is_tensor, result.is_integer = True, not with_graph
+    if len(inputs) == 1 and (form := inputs[0][2].form) and key in (0, *form.fields[:1]):
+        is_saved = RESULT in form.saves  # the probe watches the first result
+        result.writes = inputs[0][2].writes if is_saved else result.writes
     return result
 
 

@@ -151,7 +151,10 @@ def set_attribute(state: State, term: Term) -> None:
             _record_write(state, term, term.guard, hidden)
     else:
         tensors.escape(term, given)
-        if computed := [entry for entry in given if entry[2].sources]:
+        is_weight = term.name.startswith(("weight", "bias"))
+        if computed := [
+            e for e in given if (e[2].sources if is_weight else tensors.seen_sources(e[2]))
+        ]:
             for _, weight in tensors.network_weights(term.receiver):
                 tensors.implants[weight.term] = tensors.doubted(computed)
         if shared := tensors.weights_in(given):
