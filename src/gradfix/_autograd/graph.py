@@ -47,6 +47,7 @@ class Optimizer:
     weights: dict[Weight, int] = field(default_factory=dict)
     is_fused: int = FALSE
     is_torch: bool = False  # its class is torch's own, or extends one
+    holds_foreign: bool = False  # any graph from out of sight may lead to its weights
     syncs: int = TRUE  # Accelerate lets it step and clear only under this guard
     skips_batches: bool = False  # that guard has not always held
     deferred: list[tuple[Backward, int]] = field(default_factory=list)  # by steps that it skipped

@@ -301,6 +301,9 @@ class Trace:
             is_read = not arrival.use.updates and not arrival.weight.owners
             if by_anyone or is_meant or is_read:
                 wanted.add(arrival.weight)
+        steps = self.gradient_uses if by_anyone else backward.meant_for
+        if any(step.optimizer and step.optimizer.holds_foreign for step in steps):
+            wanted.update(node for node in backward.reach if node.is_foreign)
         return wanted
 
     def useful_to(self, backward: Backward, *, by_anyone: bool = False) -> set[Node]:

@@ -160,9 +160,8 @@ def _of_library(state: State, term: Term, own: list[Input], given: list[Input]) 
         return result
     if name in launchers.GATHERING and launchers.made_by(term.receiver):
         return tensors.operate(term, name, tensors.doubted(given), guards.doubt)
-    if name == "call" and launchers.made_by(term.receiver):  # Fabric runs its callbacks
-        state.tensors.escape(term, given)
-        return None if given else Tensor(0, is_inert=True)
+    if name == "call" and launchers.made_by(term.receiver):  # a hook whose name is not known
+        return None
     if isinstance(term.receiver, Class) and name == "apply":  # an `autograd.Function`
         return custom_functions.apply(state, term, term.receiver, given)
     if distribution := next((t.distribution for _, _, t in own if t.distribution), ""):

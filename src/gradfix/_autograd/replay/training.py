@@ -131,6 +131,9 @@ def _fill(state: State, term: Term, optimizer: Optimizer) -> None:
             # Such as `model.get_submodule(name)`: another name for a network that does run.
             every = state.ownership.every
             state.ownership.give(optimizer, [(guards.doubt, other) for other in every])
+    for weight in held:
+        if weight.is_network and not roles.is_modelled(weight.term):
+            optimizer.holds_foreign |= not state.suppose(Belief.OWN_WEIGHTS, weight.term, term)
     others = tensors.inputs((*term.args[1:], *term.kwargs.values()))
     unheld = (weight for _, weight in tensors.weights_in(others) if weight not in held)
     state.ownership.give(optimizer, [(guards.doubt, weight) for weight in unheld])

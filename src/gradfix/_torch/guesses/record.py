@@ -24,6 +24,7 @@ class Belief(Enum):
     FREEZES = "freezes or thaws the networks that it is given, as its name says"
     PICKS_ALIKE = "treats all parameters of a network alike"
     HOLDS = "holds the weights of the networks that its name suggests"
+    OWN_WEIGHTS = "shares no weights with another network"
     PLAIN_STEP = "steps as torch's default optimizers do: in place, and without clearing"
     STEPS_WHEN_CALLED = "is a method of an optimizer"
     STEPS = "steps the optimizer that it is given"
@@ -42,6 +43,7 @@ class Belief(Enum):
 DECIDE_ONLY_FIXES = frozenset(
     {
         Belief.ONE_TENSOR,
+        Belief.OWN_WEIGHTS,
         Belief.PLAIN_CALL,
         Belief.PLAIN_TRAINER,
         Belief.ONE_PROCESS,

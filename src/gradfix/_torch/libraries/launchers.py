@@ -28,6 +28,10 @@ def made_by(value: Value | None) -> Term | None:
     return made if is_launcher and maker.partition(".")[0] in spellings.FRAMEWORKS else None
 
 
+def is_fabric(made: Term) -> bool:
+    return dotted_name(made.receiver).endswith("Fabric")
+
+
 def mixes_precision(m: Machine, made: Term) -> int:
     """The guard under which a launcher or a trainer runs forward passes under autocast."""
     given = made.kwargs.get("mixed_precision") or made.kwargs.get("precision")

@@ -224,11 +224,11 @@ _FINETUNING = {"setup": "freeze_before_training", "on_train_epoch_start": "finet
 _SHOWN_TO_UNKNOWN = ("setup", "on_after_backward", "on_train_batch_end")
 
 
-def _callbacks(m: Machine, given: Value | None) -> list[tuple[int, Value]]:
+def callbacks_in(m: Machine, given: Value | None) -> list[tuple[int, Value]]:
     found: list[tuple[int, Value]] = []
     for guard, option in options_of(given) if given else ():
         if isinstance(option, Seq):
-            inner = ((own, e) for own, value in option.entries for e in _callbacks(m, value))
+            inner = ((own, e) for own, value in option.entries for e in callbacks_in(m, value))
             found += [(m.guards.both(m.guards.both(guard, own), g), v) for own, (g, v) in inner]
         elif isinstance(option, Term):
             maker = dotted_name(option.origin.receiver)
@@ -247,8 +247,8 @@ def fit(m: Machine, instance: Instance, trainer: Term | None, call: Call) -> Non
     if not isinstance(step, Function):
         return
     hooks, plain = _Hooks(m, instance, call), m.note(Plain(), call.node)
-    listed = _callbacks(m, trainer and trainer.kwargs.get("callbacks"))
-    listed += _callbacks(m, hooks.own("configure_callbacks"))
+    listed = callbacks_in(m, trainer and trainer.kwargs.get("callbacks"))
+    listed += callbacks_in(m, hooks.own("configure_callbacks"))
     m.write(instance.cells, _CALLBACKS, Seq("tuple", listed), m.live)
     hooks.fire("setup", Const("fit"))
     hooks.own("configure_model")
