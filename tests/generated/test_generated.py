@@ -9,7 +9,7 @@ from generated.programs import sample
 from generated.properties import PROPERTIES, Trial, examine
 from generated.runner import run
 
-SEED, COUNT = 0, 100
+SEED, COUNT = 0, 160
 
 
 def shown(trials: list[Trial], *names: str) -> str:

@@ -16,10 +16,11 @@ from gradfix._runtime.verification import verify
 
 CASES = Path(__file__).parents[2] / "fixtures" / "cases"
 EXPECTED = {"crash": "repaired", "waste": "identical", "silent": "changed"}
-KINDS = {
-    path.parent.name: tomllib.loads(path.read_text(encoding="utf-8"))["kind"]
+LABELS = {
+    path.parent.name: tomllib.loads(path.read_text(encoding="utf-8"))
     for path in sorted(CASES.glob("*/case.toml"))
 }
+KINDS = {name: label["kind"] for name, label in LABELS.items() if not label.get("by_hand")}
 
 
 @pytest.mark.usefixtures("warm")

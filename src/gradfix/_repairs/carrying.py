@@ -80,6 +80,29 @@ class StateCutter:
                 ]
                 if rest and not isinstance(rest[-1].node, ast.Return):
                     yield rest[-1]
+        if not callers:
+            yield from self._end_of_step()
+
+    def _end_of_step(self) -> Iterator[Execution]:
+        """Where a framework goes backward: the last statement before the loss is handed to it."""
+        carriers, start = self.carry.carriers, self.trip.start
+        writes = [
+            write
+            for execution in st.during(self.trace, start, self.backward.term.time)
+            for write in execution.writes
+            if any(
+                write.owner is c.owner and st.label_of(write) == st.label_of(c) for c in carriers
+            )
+        ]
+        if not writes or self._spans_trips():
+            return
+        uses = [write.by for write in writes]
+        uses += (e for write in writes for _, e in write.readers if self.trip.spans(e.start))
+        last = max(uses, key=lambda execution: execution.start)
+        step = [caller for caller in last.stack() if caller.start >= start][-1]
+        *_, outermost = step.nesting()
+        if not isinstance(outermost.node, ast.Return):
+            yield outermost
 
     def _cuts_a_window(self, anchor: Execution) -> bool:
         """Whether it also runs on trips with no backward, across which the state must flow."""
@@ -89,10 +112,12 @@ class StateCutter:
             for caller in self.backward.term.by.stack()
             for e in caller.nesting()
         )
+        return is_skipped and self._spans_trips()
+
+    def _spans_trips(self) -> bool:
         earlier = (b.term.time for b in self.trace.backwards if b.term.time < self.trip.start)
         last_update = max(earlier, default=0)
-        spans_trips = any(last_update < node.term.time < self.trip.start for node in self.carry.old)
-        return is_skipped and spans_trips
+        return any(last_update < node.term.time < self.trip.start for node in self.carry.old)
 
     def _edit(self, binding: Binding, name: str | None, anchor: Execution) -> Edit | None:
         if name is None:
