@@ -88,3 +88,24 @@ def test_a_fix_spares_the_lookalike_that_has_slid_into_its_old_place():
         + "    x = net.forward(x)\n    return x\n"
     )
     assert fixed(RECOMPUTED + below) == grown + below.replace("net.forward", "net")
+
+
+def test_a_finding_shows_the_candidate_that_passed():
+    source = program(
+        """
+        for x in batches:
+            fake = G(z)
+            mixed = 0.5 * fake + 0.5 * x
+            (slope,) = torch.autograd.grad(D(mixed).sum(), mixed, create_graph=True)
+            opt_d.zero_grad()
+            (D(fake).mean() + slope.square().mean()).backward()
+            opt_d.step()
+            opt_g.zero_grad()
+            D(G(z)).mean().backward()
+            opt_g.step()
+        """
+    )
+    result = gradfix.check_source(source)
+    (finding,) = result.findings
+    assert b"requires_grad_()" in result.changes[0].after
+    assert finding.fix.changes[0].after == result.changes[0].after

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import astuple, dataclass, field
 from pathlib import Path
 
 from gradfix._rewrite.edits import Edit
@@ -62,6 +62,16 @@ class Draft:
 
     def original_line(self, path: Path, line: int, column: int) -> int:
         return self.original(path, line, column)[0]
+
+    def as_in_original(self, edits: Iterable[Edit]) -> list[object]:
+        """Equal for the same edits in any two drafts: each span gives way to its first place."""
+
+        def placed(part: object) -> object:
+            if isinstance(part, Span):
+                return part.path, self.original(*part[:3])
+            return tuple(map(placed, part)) if isinstance(part, tuple) else part
+
+        return [(type(edit), placed(astuple(edit))) for edit in edits]
 
     def original_span(self, span: Span) -> Span:
         if span.path not in self.origins:

@@ -264,16 +264,13 @@ class Planner:
         """Note what the fix builds on; if nothing, show it against the files as they were read."""
         proposal, candidate = verdict.proposal, verdict.candidate
         first = self._first.get(proposal.key)
-        same = [
-            c
-            for c in (first.report.candidates if first else ())
-            if candidate
-            and (c.description, len(c.edits)) == (candidate.description, len(candidate.edits))
-        ]
+        assert candidate is not None
+        edits = self.draft.as_in_original(candidate.edits)
+        offered = first.report.candidates if first else ()
+        same = [c for c in offered if self._first_draft.as_in_original(c.edits) == edits]
         is_free = bool(same) and _stage(proposal) is Stage.TIDY
         near = [v for v in self._included if v.proposal.related_passes & proposal.related_passes]
         if same and (is_free or not near):
-            assert candidate is not None
             verdict.candidate, verdict.base = (
                 replace(candidate, edits=same[0].edits),
                 self._first_draft,
