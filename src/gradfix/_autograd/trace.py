@@ -29,8 +29,8 @@ from gradfix._autograd.walks import leading_to, upstream
 from gradfix._interp import entries
 from gradfix._interp.functions import receiver_of
 from gradfix._interp.guards import FALSE, TRUE
-from gradfix._interp.records import Frame, Gap, Loop
-from gradfix._interp.values import NONE, Instance, Kind, Seq, Term, Value, terms_in
+from gradfix._interp.records import Frame, Gap, Loop, Missing
+from gradfix._interp.values import NONE, Instance, Kind, Seq, Table, Term, Value, terms_in
 from gradfix._source.span import Span
 from gradfix._torch import operations, roles
 from gradfix._torch.guesses import by_name
@@ -240,7 +240,21 @@ class Trace:
         """Whether the program raises under all the settings in which this guard can hold."""
         guards = self.guards
         raises = reduce(guards.either, (f.guard for f in self.faults if not f.is_silent), FALSE)
+        fields = (absent for absent in self.missing if absent.is_field)
+        raises = reduce(guards.either, (absent.guard for absent in fields), raises)
         return guards.implies(guards.settings(guard), guards.settings(raises))
+
+    @cached_property
+    def missing(self) -> list[Missing]:
+        """None is certain where code that was not followed may have put it there."""
+        if not self._machine.missing or self.is_open or self.gap or self.terms(Kind.SKIPPED):
+            return []
+        is_all_seen = not self._state.shown_objects and not any(
+            isinstance(value, Table) and not value.cells
+            for call in self.terms(Kind.CALL, Kind.METHOD, Kind.ESCAPE)
+            for value in (*call.args, *call.kwargs.values())
+        )
+        return self._machine.missing if is_all_seen else []
 
     @cached_property
     def failures(self) -> list[Failure]:

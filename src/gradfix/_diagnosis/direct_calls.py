@@ -47,6 +47,7 @@ class Hooked(Enum):
     NO = auto()
     CHANGES_NUMBERS = auto()
     REBUILDS_WEIGHT = auto()  # without it, the second backward raises
+    FILLS_DICT = auto()  # without it, a look-up raises
 
 
 class ForwardCall(NamedTuple):
@@ -280,8 +281,10 @@ def _hooks(
             or isinstance(function, Instance)
             or (isinstance(function, Function) and hook_effects.may_act(function))
         ):
-            registration = st.during(trace, 0, hook.time)[-1]
-            return Hooked.CHANGES_NUMBERS, st.span_at(registration)
+            registration = st.span_at(st.during(trace, 0, hook.time)[-1])
+            if isinstance(function, Function) and hook_effects.is_needed(trace, function, direct):
+                return Hooked.FILLS_DICT, registration
+            return Hooked.CHANGES_NUMBERS, registration
     weights = trace.network_weights(next(roles.shadows(receiver), None))
     is_watched = any(w.is_watched for _, w in weights)
     is_watched |= not trace.backward_hooked.isdisjoint(aliases)

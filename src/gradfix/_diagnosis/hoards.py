@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from gradfix._autograd.graph import Edge, Node
@@ -13,7 +13,7 @@ from gradfix._diagnosis import statements as st
 from gradfix._diagnosis.kinds import is_listing, is_surely_tensor
 from gradfix._interp import syntax
 from gradfix._interp.records import Execution
-from gradfix._interp.values import Kind, Term, terms_in
+from gradfix._interp.values import Kind, Seq, Table, Term, Value, terms_in
 from gradfix._source.span import Span
 from gradfix._torch import operations
 from gradfix._torch.terms import operation_name
@@ -22,7 +22,7 @@ from gradfix._torch.terms import operation_name
 class Hoard(NamedTuple):
     statement: Span
     what: str
-    collected: tuple[Span, ...]  # the expressions that bring the graphs
+    collected: tuple[tuple[Span, ports.Nesting], ...]  # the expressions that bring the graphs
     value: Term
 
 
@@ -53,11 +53,45 @@ def hoards(trace: Trace) -> Iterator[Hoard]:
         if is_unused and _is_forgotten(call.operands[0][0], statement):
             continue
         is_training = any(trips[-1].spans(backward.term.time) for backward in trace.backwards)
-        if isinstance(value, Term) and _is_spent(trace, value, statement, is_training=is_training):
+        parts = [
+            (expression, nesting, tensors[0])
+            for expression, nesting, tensors in _parts(trace, call.operands[1][0], value, statement)
+            if all(_is_spent(trace, t, statement, is_training=is_training) for t in tensors)
+        ]
+        if parts:
             seen.add(statement.node)
-            expression, file = call.operands[1][0], statement.frame.file
-            collected = Span.of(file.path, expression)
-            yield Hoard(st.span_at(statement), file.text_of(expression), (collected,), value)
+            file, (first, _, tensor) = statement.frame.file, parts[0]
+            collected = tuple((Span.of(file.path, part), nesting) for part, nesting, _ in parts)
+            yield Hoard(st.span_at(statement), file.text_of(first), collected, tensor)
+
+
+def _parts(
+    trace: Trace, expression: ast.expr, value: Value, statement: Execution
+) -> Iterator[tuple[ast.expr, ports.Nesting, Sequence[Term]]]:
+    """What can be detached by itself in an entry: a tensor, or a finished dict of tensors."""
+    if isinstance(value, Term):
+        yield expression, (), [value]
+    elif isinstance(value, Seq) and isinstance(expression, ast.Tuple | ast.List):
+        for part, inner in value.operands:
+            yield from _parts(trace, part, inner, statement) if part in expression.elts else ()
+    elif isinstance(value, Table) and _is_finished(value, statement):
+        if isinstance(expression, ast.Dict):
+            for key, part in zip(expression.keys, expression.values, strict=True):
+                if isinstance(key, ast.Constant) and (
+                    cell := value.cells.get(("constant", key.value))
+                ):
+                    yield from _parts(trace, part, cell.value, statement)
+        elif value.is_exact and not value.factory and ports.nesting_of(trace, value) == ("dict",):
+            yield expression, ("dict",), terms_in(value)
+
+
+def _is_finished(entry: Table, statement: Execution) -> bool:
+    """A copy would miss what is put in the dict, or taken out, after it is collected."""
+    is_new = statement.trip is not None and entry.born >= statement.trip.start
+    return is_new and all(
+        cell.time <= statement.end and cell.guard and cell.previous is None
+        for cell in entry.cells.values()
+    )
 
 
 def _is_forgotten(items: ast.expr, statement: Execution) -> bool:
@@ -115,7 +149,12 @@ def _total(trace: Trace, node: Node) -> Hoard | None:
             return None
         texts[port.span] = port.frame.file.text_of(port.node)
     return (
-        Hoard(st.span_at(node.term.by), next(iter(texts.values())), tuple(texts), node.term)
+        Hoard(
+            st.span_at(node.term.by),
+            next(iter(texts.values())),
+            tuple((span, ()) for span in texts),
+            node.term,
+        )
         if texts
         else None
     )
@@ -154,4 +193,6 @@ def _is_spent(trace: Trace, value: Term, statement: Execution, *, is_training: b
 
 def _is_loss(term: Term) -> bool:
     name = operations.normalised(operation_name(term))
+    if name in ("mean", "sum"):  # of all the elements
+        return not term.kwargs and len(term.args) == (term.kind is Kind.CALL)
     return term.kind is Kind.CALL and (name.endswith("loss") or "entropy" in name)

@@ -44,6 +44,23 @@ def may_act(hook: Function) -> bool:
     return _is_used_elsewhere({syntax.last_name(record) for record in records}, hook)
 
 
+def is_needed(trace: Trace, hook: Function, skipped: Term) -> bool:
+    """Whether the program goes on to look, in an empty dict, for what only this hook records."""
+    records = {syntax.last_name(record) for record in _records(hook.node)}
+    return any(
+        absent.time > skipped.time
+        and not trace.is_plausible(skipped.guard, absent.guard ^ 1)
+        and syntax.last_name(_searched(absent.node)) in records
+        for absent in trace.missing
+    )
+
+
+def _searched(lookup: ast.AST) -> ast.AST:
+    """The `seen` of `seen[key]` and of `seen.pop(key)`."""
+    inner = lookup.func if isinstance(lookup, ast.Call) else lookup
+    return getattr(inner, "value", inner)
+
+
 def _results(node: ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda) -> list[ast.expr]:
     if isinstance(node, ast.Lambda):
         return [node.body]

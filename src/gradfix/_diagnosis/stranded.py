@@ -11,6 +11,7 @@ from gradfix._autograd.trace import Trace, is_network_frame
 from gradfix._autograd.walks import leading_to
 from gradfix._diagnosis import severed
 from gradfix._interp import syntax
+from gradfix._interp.records import Execution
 from gradfix._interp.values import Kind, Term, terms_in
 from gradfix._torch import operations
 from gradfix._torch.operations import Effect
@@ -34,6 +35,7 @@ def stranded_in(trace: Trace, backward: Backward) -> Stranded | None:
         return None
     search = _Search(trace, backward, intended)
     for term in _idle_terms(trace, backward):
+        search.start = term
         search.follow(term, _DEPTH)
     return search.found if search.found.cuts else None
 
@@ -57,12 +59,21 @@ def _idle_terms(trace: Trace, backward: Backward) -> Iterator[Term]:
             parts = [part for part in trace.parts_of(term) if not _is_residual(term, part)]
             if not has_way(term):
                 yield term
+            elif slots := _slots(trace, term, backward):
+                waiting += slots
             else:
                 waiting += (
                     parts
                     if operations.normalised(operation_name(term)) in _SUMS
                     else filter(has_way, parts)
                 )
+
+
+def _slots(trace: Trace, vector: Term, backward: Backward) -> list[Term]:
+    """What has been put into a new tensor, as by `losses[1] = ...`."""
+    writes = trace.tensor(vector).writes if effect_of(vector) is Effect.FRESH else ()
+    stores = (w.term for w in writes if w.term.time < backward.term.time)
+    return [t for store in stores if store.kind is Kind.SET_ITEM for t in terms_in(store.args[0])]
 
 
 def _is_residual(total: Term, part: Term) -> bool:
@@ -76,6 +87,7 @@ class _Search:
     backward: Backward
     weights: set[Weight]
     found: Stranded = field(default_factory=Stranded)
+    start: Term | None = None  # the idle term of the loss
     _known: dict[Term, bool] = field(default_factory=dict)
 
     def follow(self, term: Term, depth: int) -> bool:
@@ -148,6 +160,24 @@ class _Search:
             for step in self.trace.gradient_uses
         )
 
+    def _is_extra_term(self, cut: Term, conditions: list[Execution]) -> bool:
+        """Whether the branch adds a term to a live one, and the other branch has no use for the
+        value that is cut. The condition then chooses the term, and not whether it trains."""
+        if len(conditions) != 1 or self.start is None or self.start.guard != cut.guard:
+            return False
+        branching, names = conditions[0].node, syntax.loaded_names(cut.node)
+        own = {execution.node for execution in cut.by.nesting()}
+        others = [
+            s for block in syntax.blocks_of(branching) if own.isdisjoint(block) for s in block
+        ]
+        is_added_here = any(
+            node.term.name == "add"
+            and node.term.guard == cut.guard
+            and self.start in node.term.args
+            for node in self.backward.reach
+        )
+        return is_added_here and all(names.isdisjoint(syntax.loaded_names(s)) for s in others)
+
     def _is_deliberate(self, cut: Term) -> bool:
         trace, value = self.trace, severed.cut_value(cut)
         around = {e.node for caller in self.backward.term.by.stack() for e in caller.nesting()}
@@ -159,10 +189,10 @@ class _Search:
         conditions = [
             e for e in cut.by.nesting() if isinstance(e.node, ast.If) and e.node not in around
         ]
-        if conditions or (
-            trace.is_plausible(self.backward.guard, cut.guard ^ 1)
-            and cut.trip is self.backward.term.trip
-        ):
+        is_optional = cut.trip is self.backward.term.trip and trace.is_plausible(
+            self.backward.guard, cut.guard ^ 1
+        )
+        if (conditions or is_optional) and not self._is_extra_term(cut, conditions):
             return True
         if cut in trace.once(_targets, self.backward):
             return True
@@ -177,6 +207,11 @@ def _targets(trace: Trace, backward: Backward) -> set[Term]:
     """The constants in the terms that do train. A term made of them alone, such as the entropy
     in a divergence, only shifts the loss."""
     useful, sums = trace.useful_to(backward), set(trace.loss_terms(backward))
+    waiting = [slot for term in sums for slot in _slots(trace, term, backward)]
+    while waiting:
+        if (term := waiting.pop()) not in sums:
+            sums.add(term)
+            waiting += trace.parts_of(term)
     live = [node.term for node in useful if not (node.term in sums and trace.parts_of(node.term))]
     found: set[Term] = set()
     waiting = [given for term in live for given in severed.inputs_of(term)]

@@ -16,8 +16,8 @@ from gradfix._source.imports import ImportGraph
 from gradfix._source.project import Project, SourceFile
 from gradfix._torch import spellings
 
-_CLIMB = 6
-_MOST_CALLERS = 12
+_CLIMB_FROM_FORWARD_CALL = 6  # from a backward pass, the climb goes all the way
+_COMMON = 12  # files that mention a name; beyond that, only those that import it count
 _LEVELS_WITHOUT_TRAINING = 2  # of callers with no sign of training, after which the climb ends
 _SIGNS_OF_TRAINING = (b".step(", b"zero_grad", b"__main__", b".fit(", b".train(")
 _IMPORT_STEPS = 3
@@ -93,6 +93,7 @@ class EntryPoints:
     def __init__(self, project: Project, graph: ImportGraph, seed_files: Iterable[Path]) -> None:
         self._project, self._graph = project, graph
         self._outlines: dict[Path, _Outline | None] = {}
+        self._climbed: set[tuple[Unit, bool]] = set()
         self._related: dict[tuple[Path, bool], list[Path]] = {}
         self._watched = set(spellings.BACKWARD_CALLS) | {"step"}
         self.seeds = dict.fromkeys(unit for path in seed_files for unit in self._seeds(path))
@@ -183,10 +184,14 @@ class EntryPoints:
 
     def _climb(self, found: dict[Unit, None]) -> None:
         frontier = list(found)
-        for height in range(1, _CLIMB + 1):
+        height = 0
+        while frontier:
+            height += 1
             following: dict[Unit, None] = {}
             for unit in frontier:
-                unit.callers = unit.callers or self._callers(unit)
+                if (unit, unit.trains) not in self._climbed:
+                    self._climbed.add((unit, unit.trains))
+                    unit.callers = self._callers(unit)
                 for caller in unit.callers:
                     if caller not in found or (unit.trains and not caller.trains):
                         following[caller] = None
@@ -202,10 +207,10 @@ class EntryPoints:
                         self._watch_nested(caller.node)
                     caller.trains |= unit.trains
             found.update(following)
-            frontier = list(following)
+            frontier = [u for u in following if u.trains or height < _CLIMB_FROM_FORWARD_CALL]
         for unit in found:  # a caller must be tried before what it calls
             for caller in unit.callers:
-                caller.height = max(caller.height, min(unit.height + 1, 2 * _CLIMB))
+                caller.height = max(caller.height, unit.height + 1)
 
     def _callers(self, unit: Unit) -> list[Unit]:
         if unit.node is None:
@@ -222,10 +227,11 @@ class EntryPoints:
             for path in self._related_files(unit.file.path, is_method=bool(unit.owner))
             if in_bytes.search(self._project.data(path))
         ]
-        is_common = len(paths) > _MOST_CALLERS  # most of them will mean something else by it
-        if is_common:
+        mentions = len(paths)
+        if mentions > _COMMON:  # most of them will mean something else by it
             near = self._graph.users([unit.file.path], 1)
-            paths = [path for path in paths if path in near][: _MOST_CALLERS // 2]
+            paths = [path for path in paths if path in near]
+            paths = paths if unit.trains else paths[: _COMMON // 2]
         callers: dict[Unit, None] = {}
         for path in paths:
             outline = self._outline(path)
@@ -234,8 +240,13 @@ class EntryPoints:
                 is_own = is_implicit and caller.key[:2] == unit.key[:2]
                 if caller is not unit and not is_own and name in syntax.mentioned_names(statement):
                     callers[caller] = None
-        unit.has_unseen_callers |= is_common or len(callers) > _MOST_CALLERS
-        return list(callers)[:_MOST_CALLERS]
+        unit.has_unseen_callers |= len(paths) < mentions
+        return list(callers) if unit.trains else self._some_of(unit, list(callers))
+
+    def _some_of(self, unit: Unit, callers: list[Unit]) -> list[Unit]:
+        """For a `.forward` call, a few callers show what it is called on as well as all do."""
+        unit.has_unseen_callers |= len(callers) > _COMMON
+        return callers[:_COMMON]
 
     def _related_files(self, path: Path, *, is_method: bool) -> list[Path]:
         """Files that may call into this one: a method's caller need not import its class."""

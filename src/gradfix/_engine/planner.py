@@ -22,7 +22,7 @@ from gradfix._rules.model import Candidate, Stage
 from gradfix._source.span import Span
 
 _MOST_ROUNDS = 200
-_MOST_CANDIDATES = 6
+_MOST_CANDIDATES = 7
 _MOST_FIXES_AT_ONE_PLACE = 3
 
 

@@ -119,6 +119,8 @@ def call_method(m: Machine, receiver: Value, name: str, call: Call) -> Value:
     node = call.node.func if isinstance(call.node, ast.Call) else call.node
     member = classes.find_attribute(m, receiver, name, node)
     if member is not None:
+        if isinstance(receiver, Instance) and classes.is_only_field(receiver, name):
+            m.note_missing(receiver.cells[name], node)
         return call_value(m, member, call)
     owner = receiver.receiver if isinstance(receiver, Super) else receiver
     if isinstance(owner, Instance):

@@ -175,6 +175,20 @@ def find_attribute(m: Machine, value: Value, name: str, node: Node) -> Value | N
     return None
 
 
+def is_only_field(instance: Instance, name: str) -> bool:
+    """Whether its class has nothing to stand in where this field has not been set."""
+    is_open = not all(str(key).isidentifier() for key in instance.cells)  # set by an unknown name
+    is_open |= any(not base.endswith(".Module") for base in instance.cls.outside_bases)
+    return (
+        name in instance.cells
+        and not is_open
+        and not any(
+            a.node and not {name, "__getattr__"}.isdisjoint(syntax.definitions(a.node))
+            for a in instance.cls.ancestors
+        )
+    )
+
+
 def _fields_of(m: Machine, instance: Instance) -> Table:
     table = Table(instance.shadow.time, is_exact=False, fields_of=instance)
     for name, cell in instance.cells.items():

@@ -208,6 +208,8 @@ def _look_up(m: Machine, table: Table, key: Value, node: Node) -> Value:
         return any_of(m, value, [other for _, _, other in table_items(m, table)])
     if value is not None:
         return value
+    if table.is_exact and isinstance(key, Const) and not table.cells:
+        m.note_missing(None, node)
     items = table_items(m, table)
     is_plain = all(isinstance(known, Const) for _, known, _ in items)
     if isinstance(key, Term) and is_plain and 0 < len(items) <= budgets.CHOICES:

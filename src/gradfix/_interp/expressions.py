@@ -43,7 +43,8 @@ def condition(m: Machine, node: ast.expr) -> int:
     for part in node.values:
         m.live = m.guards.both(before, undecided)
         if m.live:
-            undecided = m.guards.both(undecided, condition(m, part) ^ flip)
+            with m.guards.beside(undecided):
+                undecided = m.guards.both(undecided, condition(m, part) ^ flip)
     m.live = before
     return undecided ^ flip
 

@@ -14,6 +14,7 @@ from gradfix._interp import budgets
 
 FALSE = 0
 TRUE = 1
+_GROUP = 32  # a rank is a group, shifted by this, and the number of the variable
 
 
 class Guards:
@@ -24,6 +25,8 @@ class Guards:
         self._plausible: dict[int, int] = {}
         self._expected: list[bool | None] = []
         self._passing: list[bool] = []
+        self._ranks: list[int] = []  # the lowest decides first
+        self._neighbour: int | None = None  # the variable beside which new ones are ranked
         self._tests: dict[int, tuple[Hashable, Hashable]] = {}  # by variable: subject and test
         self._budget = self._limit = budget
         # Not expected, but possible. One variable serves every link that may or may not exist.
@@ -33,7 +36,22 @@ class Guards:
         """A new unknown. A `passing` one holds for one trip of a loop, unlike a setting."""
         self._expected.append(expected)
         self._passing.append(passing)
-        return self._node(len(self._expected) - 1, FALSE, TRUE)
+        number = len(self._ranks)
+        group = number if self._neighbour is None else self._ranks[self._neighbour] >> _GROUP
+        self._ranks.append(group << _GROUP | number)
+        return self._node(number, FALSE, TRUE)
+
+    @contextmanager
+    def beside(self, guard: int) -> Iterator[None]:
+        """The variables that are made meanwhile are ranked next to this guard's. Were each `b` of
+        `a1 and b1`, `a2 and b2`, ... ranked after every `a`, each pair would double the diagram."""
+        outer = self._neighbour
+        if guard > TRUE:
+            self._neighbour = self._nodes[guard >> 1][0]
+        try:
+            yield
+        finally:
+            self._neighbour = outer
 
     @contextmanager
     def testing(self, subject: Hashable, test: Hashable) -> Iterator[None]:
@@ -141,11 +159,12 @@ class Guards:
         first, left_low, left_high = self._nodes[left >> 1]
         second, right_low, right_high = self._nodes[right >> 1]
         # The oldest variable decides first, as in the program; the reverse order blows up.
-        if second < first:
+        ranks = self._ranks
+        if ranks[second] < ranks[first]:
             first, left_low, left_high = second, left, left
         elif left & 1:
             left_low, left_high = left_low ^ 1, left_high ^ 1
-        if first < second:
+        if first != second:
             right_low = right_high = right
         elif right & 1:
             right_low, right_high = right_low ^ 1, right_high ^ 1

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from gradfix._interp import budgets
 from gradfix._interp.guards import FALSE, TRUE, Guards
-from gradfix._interp.records import Binding, Call, Execution, Frame, Gap, Loop, Trip
+from gradfix._interp.records import Binding, Call, Execution, Frame, Gap, Loop, Missing, Trip
 from gradfix._interp.values import (
     IMMUTABLE,
     NO,
@@ -29,6 +29,7 @@ from gradfix._interp.values import (
     Table,
     Term,
     Value,
+    bindings_of,
 )
 from gradfix._source.span import Span
 
@@ -89,6 +90,7 @@ class Machine(ABC):
         self.last_novelty = 0  # when a statement last ran for the first time
         self.gap: Gap | None = None  # why a part of the program that matters was left out
         self.blind_spot: Gap | None = None  # something that the run could not follow at all
+        self.missing: list[Missing] = []  # the run goes on past these
         self.appended: list[tuple[Seq, Call, Execution]] = []
         self._dependencies: list[Dependency] | None = None
         self.modules: dict[object, Module] = {}
@@ -142,6 +144,14 @@ class Machine(ABC):
 
     def lose_track(self, reason: str) -> None:
         self.blind_spot = self.gap_here(reason)
+
+    def note_missing(self, binding: Binding | None, node: ast.expr | ast.stmt) -> None:
+        """The program needs this binding, or an earlier one, and catches no error."""
+        unbound = self.live
+        for earlier in bindings_of(binding):
+            unbound = self.guards.without(unbound, earlier.guard)
+        if unbound and not self.raised:
+            self.missing.append(Missing(unbound, self.time, node, is_field=binding is not None))
 
     def emit(
         self,

@@ -145,6 +145,15 @@ class Trip:
         return self.start <= time <= self.end
 
 
+class Missing(NamedTuple):
+    """A field or a key that is not there when it is needed, so that Python raises."""
+
+    guard: int
+    time: int
+    node: ast.expr | ast.stmt
+    is_field: bool
+
+
 class Gap(NamedTuple):
     """Something that a run did not follow."""
 

@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 
 from gradfix._autograd.graph import Backward, Edge, Node
-from gradfix._autograd.trace import Trace, is_network_frame
+from gradfix._autograd.trace import Trace, is_network_frame, span_of
 from gradfix._diagnosis import ports
 from gradfix._diagnosis.crossings import Crossing
 from gradfix._diagnosis.kinds import is_listing
 from gradfix._diagnosis.ports import Port, Way
-from gradfix._interp.values import Term, terms_in
-from gradfix._rewrite.edits import Detach
+from gradfix._interp.values import Kind, Term, terms_in
+from gradfix._rewrite.edits import Detach, Suffix
 from gradfix._source.span import Span
 
 _DEPTH = 12
@@ -29,13 +29,21 @@ class Style(Enum):
 class Cut:
     edits: tuple[Detach, ...]
     what: str  # the first detached expression, as written
+    differentiated: frozenset[Span] = frozenset()  # those on the way to an `autograd.grad`
 
     @property
     def at(self) -> Span:
         return self.edits[0].at
 
-    def keeping_grad(self) -> Cut:
-        return Cut(tuple(Detach(e.at, e.nesting, keep_grad=True) for e in self.edits), self.what)
+    def keeping_grad(self, *, everywhere: bool) -> Cut:
+        edits = (
+            replace(e, keep_grad=everywhere or e.at in self.differentiated) for e in self.edits
+        )
+        return Cut(tuple(edits), self.what)
+
+
+def _under_queries(trace: Trace) -> set[Node]:
+    return set(trace.behind_nodes(e.node for b in trace.backwards if b.is_query for e in b.roots))
 
 
 def _needed_uses(trace: Trace, by_anyone: bool) -> dict[Term, list[int]]:
@@ -63,32 +71,40 @@ class Cutter:
 
     def plans(self, links: Sequence[Crossing]) -> Iterator[Cut]:
         """Ways to cut all these links, best first."""
-        seen: set[Cut] = set()
-        styles = list(Style)
-        if self._is_made_once(links):
-            styles.insert(0, Style.AT_SOURCE)
-        for style in styles:
-            cut = self.plan(links, style)
-            if cut is not None and cut not in seen:
-                seen.add(cut)
-                yield cut
+        found = {style: cut for style in Style if (cut := self.plan(links, style))}
+        plans = list(found.values())
+        if source := found.get(Style.AT_SOURCE):
+            is_plain = not any(edit.nesting for edit in source.edits)
+            if self._is_made_once(links) or (is_plain and len(source.edits) < len(plans[0].edits)):
+                plans.insert(0, source)
+        yield from dict.fromkeys(plans)
 
     def plan(self, links: Sequence[Crossing], style: Style) -> Cut | None:
         chosen: dict[Span, Port] = {}
+        differentiated: set[Span] = set()
         for consumer, edge in links:
             found = self._cut(consumer, edge, style, _DEPTH)
             if found is None:
                 return None
             chosen.update((port.span, port) for port in found)
+            if consumer in self.trace.once(_under_queries):
+                differentiated.update(port.span for port in found)
         # A cut round a whole expression makes one inside it needless.
         spans = [s for s in sorted(chosen) if not any(o != s and o.contains(s) for o in chosen)]
+        cut_off = {
+            n for s in spans if chosen[s].way is Way.OUT_OF_MAKER for n in self._in(chosen[s])
+        }
+        spans = [s for s in spans if not _comes_only_from(self._in(chosen[s]), cut_off)]
         if not spans:
             return None
         edits = [
             Detach(span, ports.nesting_of(self.trace, chosen[span].value) or ()) for span in spans
         ]
         first = chosen[spans[0]]
-        return Cut(tuple(edits), first.frame.file.text_of(first.node))
+        return Cut(tuple(edits), first.frame.file.text_of(first.node), frozenset(differentiated))
+
+    def _in(self, port: Port) -> list[Node]:
+        return list(self.trace.nodes_in(port.value))
 
     def _is_made_once(self, links: Sequence[Crossing]) -> bool:
         """Whether these are constants from before a loop, or one value that is used all over."""
@@ -162,6 +178,34 @@ class Cutter:
     def _holds_useful(self, port: Port) -> bool:
         useful = self.trace.useful_to(self.backward)
         return any(node in useful for node in self.trace.nodes_in(port.value))
+
+
+def _comes_only_from(nodes: Sequence[Node], cut_off: set[Node], depth: int = _DEPTH) -> bool:
+    """Whether these are mere arithmetic on what other cuts have freed of its graph."""
+    return bool(nodes and depth) and all(
+        node.parents
+        and not node.weights
+        and all(
+            e.node in cut_off or _comes_only_from([e.node], cut_off, depth - 1)
+            for e in node.parents
+        )
+        for node in nodes
+    )
+
+
+def asking_for_gradients(trace: Trace, links: Sequence[Crossing], cut: Cut) -> tuple[Suffix, ...]:
+    """`.requires_grad_()` on each input of `autograd.grad` that is computed from what is cut."""
+    cut_off = {edge.node for _, edge in links}
+    edits = {
+        Suffix(span_of(node.term), ".requires_grad_()"): None
+        for query in trace.backwards
+        for node in (query.inputs or () if query.is_query else ())
+        if isinstance(node, Node) and node.term.kind is Kind.OPERATOR
+        if all(edit.at != span_of(node.term) for edit in cut.edits)
+        if node.term.node is getattr(node.term.by.node, "value", None)
+        if not cut_off.isdisjoint(trace.behind_nodes([node]))
+    }
+    return tuple(sorted(edits, key=lambda edit: edit.at))
 
 
 def _feeds_network(consumer: Node, tensor: Term) -> bool:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from gradfix._autograd.graph import Backward, Write
@@ -25,7 +25,7 @@ from gradfix._rewrite.edits import (
 from gradfix._source.project import SourceFile
 from gradfix._source.span import Span
 from gradfix._torch import operations
-from gradfix._torch.terms import option_of
+from gradfix._torch.terms import constructor_of, option_of
 
 
 class Remedy(NamedTuple):
@@ -76,11 +76,25 @@ def cloned_result(saver: Term) -> Remedy | None:
     return Remedy("Go on with a clone", edit)
 
 
+def cloned_input(trace: Trace, saver: Term, writes: Sequence[Write]) -> Remedy | None:
+    """The operation saves a copy, and all other code goes on with the tensor that is changed."""
+    changed = [
+        node
+        for node, value in saver.operands
+        if isinstance(value, Term) and all(w in trace.tensor(value).writes for w in writes)
+    ]
+    if len(changed) != 1 or any(write.term.node is saver.node for write in writes):
+        return None
+    file = saver.frame.file
+    edit = Suffix(Span.of(file.path, changed[0]), ".clone()")
+    return Remedy(f"Compute with a clone of `{file.text_of(changed[0])}`", edit)
+
+
 def _rewritten(write: Term) -> Iterator[Remedy]:
     file, node, statement = write.frame.file, write.node, write.by.node
     if write.kind is Kind.CALL:
         owner = write if dotted_name(write.receiver) else write.receiver
-        if isinstance(owner, Term) and (drop := _without_flag(owner.origin)):
+        if isinstance(owner, Term) and (drop := _without_flag(constructor_of(owner))):
             yield Remedy("Drop `inplace=True`", drop)
         return
     target = node.target if isinstance(node, ast.AugAssign) else node

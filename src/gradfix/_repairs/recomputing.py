@@ -30,6 +30,7 @@ class Recomputation(NamedTuple):
     what: str  # the first statement's target, or its text
     is_move: bool
     is_lean: bool  # it repeats no network that this loss has no need of
+    edits_a_network: bool = False  # so that the runs before and after are not condensed alike
 
 
 @dataclass
@@ -125,6 +126,25 @@ class Recomputer:
             if frame.function is not None or frame is common:
                 yield from self._from_frame(frame, makers)
         yield from self._from_several_methods(makers)
+        if common is not None:
+            yield from self._from_constructor(common, makers)
+
+    def _from_constructor(self, frame: Frame, makers: list[Execution]) -> Iterator[Recomputation]:
+        """A base class in another file reads the field: the subclass's `forward` can set it."""
+        owner, user = receiver_of(frame), self.users[0]
+        if owner is None or frame.function is None or frame.function.name != "__init__":
+            return
+        chosen = _distinct([st.in_frame(maker, frame) for maker in makers])
+        if user.trip is None or not all(map(_uses_only_fields, chosen)):
+            return
+        for anchor in st.during(self.trace, user.trip.loop.trips[0].start, user.start):
+            function = anchor.frame.function
+            is_forward = function is not None and function.name == "forward"
+            is_own = receiver_of(anchor.frame) is owner and anchor.frame.file is frame.file
+            if is_forward and is_own and not isinstance(anchor.node, ast.Expr):
+                if not anchor.outer and (plan := self._plan(chosen, [user], anchor)):
+                    yield plan._replace(edits_a_network=True)
+                return
 
     def _from_several_methods(self, makers: list[Execution]) -> Iterator[Recomputation]:
         """Statements that pass their results on through fields can be gathered in one method."""

@@ -11,6 +11,7 @@ from gradfix._diagnosis.stranded import Stranded
 from gradfix._interp import syntax
 from gradfix._interp.records import Execution
 from gradfix._interp.values import NONE, Kind, Seq, Term, Value, options_of, terms_among, terms_in
+from gradfix._repairs import obstacles
 from gradfix._rewrite.edits import Carried, Edit, Relocate, Remove, Replace, Side, Unwrap
 from gradfix._source.span import Span
 from gradfix._torch.terms import operation_name, operation_of
@@ -30,6 +31,26 @@ def rejoining(trace: Trace, stranded: Stranded) -> tuple[Edit, ...] | None:
         if any(term.receiver in backward.losses for backward in trace.backwards)
     ]
     return tuple(dict.fromkeys((*filter(None, undone), *unblocked, *forced)))
+
+
+def with_fresh_graph(trace: Trace, stranded: Stranded) -> tuple[Edit, ...] | None:
+    """Where the cut hides that a value from before a loop serves every trip of it."""
+    edits, cut = rejoining(trace, stranded), stranded.cuts[0]
+    if edits is None or len(stranded.cuts) > 1 or cut.trip is None or not cut.mode:
+        return None
+    nodes = sorted(trace.behind(cut_value(cut)), key=lambda node: node.order)
+    makers = list(dict.fromkeys(st.in_frame(node.term.by, cut.frame) for node in nodes))
+    chosen = [maker for maker in makers if maker and isinstance(maker.node, ast.Assign)]
+    if not chosen or len(chosen) < len(makers) or chosen[-1].end > cut.trip.loop.trips[0].start:
+        return None
+    if any(
+        obstacles.is_in_the_way(trace, maker, chosen, cut.by)
+        or obstacles.draws_a_batch(trace, maker)
+        for maker in chosen
+    ):
+        return None
+    copies = tuple(Carried(st.span_at(maker), copy=True) for maker in chosen)
+    return (Relocate(st.span_at(cut.by), "before", copies), *edits)
 
 
 def _undo_or_remove(cut: Term, others: list[Term]) -> Edit | None:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from gradfix._autograd.trace import Trace, span_of
 from gradfix._diagnosis.stranded import stranded_in
-from gradfix._repairs.rejoining import rejoining
+from gradfix._repairs.rejoining import rejoining, with_fresh_graph
 from gradfix._rules import stories
 from gradfix._rules.model import Candidate, Promise, Report, Stage, rule
 
@@ -36,7 +36,13 @@ def check(trace: Trace) -> Iterator[Report]:
             continue
         raises = not backward.assurances[0][0]
         risk = None if raises else "that term then trains the weights, which changes the training"
-        edits = rejoining(trace, stranded)
+        candidates = []
+        if edits := rejoining(trace, stranded):
+            candidates.append(Candidate("Remove the cut", edits, Promise.NO_FAULT, risk))
+        if edits := with_fresh_graph(trace, stranded):
+            description = "Remove the cut, and compute the value on every trip"
+            anew = "the value is then computed anew on every trip, which changes the training"
+            candidates.append(Candidate(description, edits, Promise.NO_FAULT, anew))
         cut = min(stranded.cuts, key=lambda term: term.time)
         at = span_of(cut) if cut.mode else trace.outermost(cut, backward.term)
         yield Report(
@@ -49,9 +55,7 @@ def check(trace: Trace) -> Iterator[Report]:
                 (span_of(backward.term), "this backward pass cannot get past it"),
             ],
             raises=stories.NO_GRAD if raises else None,
-            candidates=[Candidate("Remove the cut", edits, Promise.NO_FAULT, risk)]
-            if edits
-            else [],
+            candidates=candidates,
             advice="Keep this value attached to its graph.",
             backwards=[backward],
         )

@@ -33,22 +33,26 @@ def check(trace: Trace) -> Iterator[Report | HoldBack]:
         if call.obstacle is not None:
             yield HoldBack(call.at, call.obstacle, is_veto=not call.is_given_unseen)
             continue
-        is_crash = call.hooked is Hooked.REBUILDS_WEIGHT and bool(trace.backwards)
+        raises = "KeyError" if call.hooked is Hooked.FILLS_DICT else None
+        if call.hooked is Hooked.REBUILDS_WEIGHT and trace.backwards:
+            raises = stories.ERRORS[Damage.FREED]
         yield Report(
             at=call.at,
             severity="warning" if call.hooked is Hooked.NO else "error",
             message=f"`{call.name}.forward(...)` skips the module's hooks",
             story=[(call.hook_at, "this hook is skipped")] if call.hook_at else (),
-            raises=stories.ERRORS[Damage.FREED] if is_crash else None,
+            raises=raises,
             terms=[call.term],
-            candidates=list(_candidates(call, is_crash=is_crash)),
+            candidates=list(_candidates(call, is_crash=raises is not None)),
         )
 
 
 def _candidates(call: ForwardCall, *, is_crash: bool) -> Iterator[Candidate]:
     description, edits = f"Call `{call.name}` itself", (CallModule(call.call),)
-    if call.hooked is Hooked.NO or is_crash:
-        risk = None if call.is_proven else f"only its use suggests that `{call.name}` is a module"
+    risk = None if call.is_proven else f"only its use suggests that `{call.name}` is a module"
+    if call.hooked is Hooked.FILLS_DICT:
+        yield Candidate(description, edits, Promise.NO_FAULT, risk)
+    elif call.hooked is Hooked.NO or is_crash:
         is_same_run = call.is_same_run and not is_crash
         yield Candidate(description, edits, Promise.SAME_GRADIENTS, risk, is_same_run=is_same_run)
     yield Candidate(description, edits, Promise.NO_FAULT, _HOOK_RISK)

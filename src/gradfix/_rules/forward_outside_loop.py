@@ -59,7 +59,7 @@ def _report(diagnosis: Diagnosis) -> Report:
             f"{'Move' if plan.is_move else 'Repeat'} the computation of `{plan.what}` "
             f"{'into' if plan.is_move else 'in'} the loop",
             plan.edits,
-            Promise.SAME_LOSSES,
+            Promise.SAME_STEPS if plan.edits_a_network else Promise.SAME_LOSSES,
             diagnosis.risk_of_renewing,
         )
         for plan in recomputer.plans()

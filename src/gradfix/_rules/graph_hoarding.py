@@ -29,7 +29,7 @@ WHY_IT_WORKS = "Only the value is kept, so each iteration's graph can be freed."
 @rule("GF303", "graph-hoarding", Stage.TRIM, EXPLANATION, WHY_IT_WORKS)
 def check(trace: Trace) -> Iterator[Report]:
     for statement, what, collected, value in hoards(trace):
-        edits = tuple(map(Detach, collected))
+        edits = tuple(Detach(span, nesting) for span, nesting in collected)
         yield Report(
             at=edits[0].at,
             severity="warning",

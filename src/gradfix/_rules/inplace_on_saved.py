@@ -6,7 +6,7 @@ from gradfix._autograd.graph import Fault, Node, Write
 from gradfix._autograd.trace import Trace, span_of
 from gradfix._diagnosis.failures import Diagnosis, diagnoses
 from gradfix._interp.values import terms_in
-from gradfix._repairs.out_of_place import Remedy, cloned_result, remedies
+from gradfix._repairs.out_of_place import Remedy, cloned_input, cloned_result, remedies
 from gradfix._rules import stories
 from gradfix._rules.model import Candidate, Promise, Report, Stage, rule
 from gradfix._torch.operations import Effect
@@ -59,6 +59,8 @@ def _report(diagnosis: Diagnosis, faults: list[Fault]) -> Report:
         for write in changes
     ]
     choices = [*zip(*options, strict=False), *((r,) for r in _clones(trace, changes, nodes))]
+    if updates.isdisjoint(write.term for write in changes):
+        choices += [(remedy,) for remedy in _cloned_inputs(trace, changes, nodes)]
     candidates = [
         Candidate(
             chosen[0].description,
@@ -91,4 +93,13 @@ def _clones(trace: Trace, writes: list[Write], nodes: set[Node]) -> Iterator[Rem
     for maker in [*makers, *(savers.values() if len(savers) == 1 else ())]:
         is_result = all(write in trace.tensor(maker).writes for write in writes)
         if is_result and (remedy := cloned_result(maker)):
+            yield remedy
+
+
+def _cloned_inputs(trace: Trace, writes: list[Write], nodes: set[Node]) -> Iterator[Remedy]:
+    """Not under a checkpoint, which would make its clone again after the write."""
+    savers = {node.term.node: node.term for node in nodes}
+    is_plain = len(savers) == 1 and not any(node.context for node in nodes)
+    for saver in savers.values() if is_plain else ():
+        if remedy := cloned_input(trace, saver, writes):
             yield remedy

@@ -7,6 +7,8 @@ from gradfix._autograd.trace import Trace, span_of
 from gradfix._diagnosis.crossings import Crossing, crossings
 from gradfix._diagnosis.failures import Diagnosis, diagnoses
 from gradfix._repairs import cuts
+from gradfix._repairs.references import as_label
+from gradfix._rewrite.edits import Edit
 from gradfix._rules import stories
 from gradfix._rules.model import Candidate, HoldBack, Promise, Report, Stage, rule
 
@@ -40,6 +42,8 @@ def check(trace: Trace) -> Iterator[Report | HoldBack]:
             and trace.trained_by(diagnosis.backward)
         ):
             yield _crash(diagnosis, diagnosis.backward, diagnosis.needless)
+        for cut in as_label(diagnosis):
+            yield _label(diagnosis, cut)
         for earlier, nodes in diagnosis.freed_in_passing.items():
             if trace.trained_by(earlier) and not _shares_on_purpose(diagnosis, earlier, nodes):
                 yield _crash(diagnosis, earlier, nodes)
@@ -79,6 +83,23 @@ def _crash(diagnosis: Diagnosis, backward: Backward, nodes: set[Node]) -> Report
         mends=nodes,
         backwards=[backward],
         diagram=stories.diagram_of(trace, backward, nodes, is_cut=True),
+    )
+
+
+def _label(diagnosis: Diagnosis, cut: cuts.Cut) -> Report:
+    trace, nodes = diagnosis.trace, diagnosis.outdated
+    fix = Candidate(f"Detach `{cut.what}`", cut.edits, Promise.SAME_LOSSES, diagnosis.risk, cut.at)
+    return Report(
+        at=cut.at,
+        severity="error",
+        message=f"this loss runs back into `{cut.what}`, which is only its soft label",
+        story=stories.story_of(trace, diagnosis.failure, nodes),
+        raises=stories.error_of(diagnosis.failure),
+        candidates=[fix],
+        advice=f"Detach `{cut.what}` where it serves as the label.",
+        failure=diagnosis.failure,
+        mends=nodes,
+        diagram=stories.diagram_of(trace, diagnosis.backward, nodes, is_cut=True),
     )
 
 
@@ -167,9 +188,16 @@ def _candidates(
 ) -> list[Candidate]:
     cutter = cuts.Cutter(trace, backward, by_anyone=promise is Promise.SAME_GRADIENTS)
     plans = list(cutter.plans(links)) if links else []
+    options: list[tuple[cuts.Cut, tuple[Edit, ...]]] = [(cut, cut.edits) for cut in plans]
     is_checkpointed = any(node.context for node in backward.reach)
     if any(other.is_query for other in trace.backwards) or (
         is_checkpointed and not cutter.by_anyone
     ):
-        plans += [cut.keeping_grad() for cut in plans if not cutter.by_anyone or cut is plans[0]]
-    return [Candidate(f"Detach `{cut.what}`", cut.edits, promise, risk, cut.at) for cut in plans]
+        for cut in plans[:1]:
+            options.append((cut, (*cut.edits, *cuts.asking_for_gradients(trace, links, cut))))
+        chosen = plans[:1] if cutter.by_anyone else plans
+        options += [(cut, cut.keeping_grad(everywhere=is_checkpointed).edits) for cut in chosen]
+    candidates = (
+        Candidate(f"Detach `{c.what}`", edits, promise, risk, c.at) for c, edits in options
+    )
+    return list(dict.fromkeys(candidates))

@@ -11,6 +11,8 @@ from gradfix._repairs import cuts
 from gradfix._repairs.recomputing import Recomputation, Recomputer
 from gradfix._repairs.references import as_reference
 from gradfix._repairs.renaming import renamings
+from gradfix._repairs.uncaching import uncached
+from gradfix._rewrite.edits import Relocate
 from gradfix._rules import stories
 from gradfix._rules.model import Candidate, Promise, Report, Stage, rule
 
@@ -49,9 +51,27 @@ def check(trace: Trace) -> Iterator[Report]:
             )
             for r in (renamings(diagnosis) if diagnosis.moment_is_past else ())
         ]
+        if edit := uncached(diagnosis, diagnosis.failure.nodes):
+            yield _cached(diagnosis, edit)
         nodes = _to_renew(diagnosis)
         if nodes or renames:
             yield _report(diagnosis, nodes, renames)
+
+
+def _cached(diagnosis: Diagnosis, edit: Relocate) -> Report:
+    nodes = diagnosis.failure.nodes
+    fix = Candidate("Compute it on every call", (edit,), Promise.NO_FAULT, diagnosis.risk)
+    return Report(
+        at=edit.statements[0].statement,
+        severity="error",
+        message="this is cached with a graph that an earlier backward pass has used up",
+        story=stories.story_of(diagnosis.trace, diagnosis.failure, nodes),
+        raises=stories.error_of(diagnosis.failure),
+        candidates=[fix],
+        advice="Compute this on every call, or cache it detached if it is a constant.",
+        failure=diagnosis.failure,
+        mends=nodes,
+    )
 
 
 def _to_renew(diagnosis: Diagnosis) -> set[Node]:

@@ -379,7 +379,7 @@ def _is_field(m: Machine, owner: Term, name: str) -> bool:
     """Whether `owner.name(...)` calls something that the owner holds, as `self.netD(x)` does."""
     if name in _BOUND_LATER or name in spellings.MODULE_METHODS or operations.method(name):
         return False
-    if launchers.made_by(owner):
+    if launchers.made_by(owner) or name in spellings.PART_GETTERS:
         return False
     return by_name.is_network(name) or m.is_identified(name, owner.origin)
 

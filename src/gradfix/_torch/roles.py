@@ -27,7 +27,7 @@ from gradfix._torch.terms import constructor_of, layer_name, weights_of
 
 _PARTS = frozenset({Kind.ATTRIBUTE, Kind.ITEM, Kind.ELEMENT})
 _MADE_UNSEEN = (Kind.CALL, Kind.METHOD, Kind.SKIPPED, Kind.FOREIGN)
-_LISTINGS = spellings.MODULE_METHODS | {"items", "values"}
+_LISTINGS = spellings.MODULE_METHODS | spellings.PART_GETTERS | {"items", "values"}
 _UNSEEN = (Kind.FREE, Kind.FOREIGN)
 
 

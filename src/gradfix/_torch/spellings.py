@@ -38,6 +38,10 @@ WRAPPERS = (
     )
 )
 RECURRENT_LAYERS = words("LSTM GRU RNN LSTMCell MultiheadAttention")
+# How timm and transformers give out one part of a model.
+PART_GETTERS = words(
+    "get_classifier get_input_embeddings get_output_embeddings get_encoder get_decoder"
+)
 MODULE_METHODS = words(
     "parameters named_parameters modules named_modules children named_children add_module "
     "register_forward_hook register_forward_pre_hook register_backward_hook "

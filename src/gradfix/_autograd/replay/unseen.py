@@ -62,6 +62,7 @@ def network(state: State, term: Term, member: str, run: Weights) -> Tensor:
     if not is_modelled and not state.suppose(Belief.CUTS if cuts else Belief.NETWORK, term):
         exposure.note(state, term)
         return anything(state, term, inputs, run)
+    run = _with_thawed_parts(state, term, run)
     computing.note_unrecorded(state, term, run)
     result = Tensor(tensors.recipe_of(term, member), tensors.link(term, inputs, run, TRUE))
     result.is_tensor = not member and all(map(roles.gives_one_tensor, roles.origins(term.receiver)))
@@ -70,6 +71,17 @@ def network(state: State, term: Term, member: str, run: Weights) -> Tensor:
         node.saved = [(guard, weight.writes) for guard, weight in run]
         node.hides = state.guards.either(node.hides, tensors.surroundings.casts)
     return _doubted(state, result) if cuts else result
+
+
+def _with_thawed_parts(state: State, term: Term, run: Weights) -> Weights:
+    """Whoever freezes a network and thaws a part of it expects that part to run."""
+    guards = state.guards
+    if any(guards.plausible(guards.both(guard, weight.enabled)) for guard, weight in run):
+        return run
+    thawed = {w for guard, w in run if guard == guards.doubt and guards.plausible(w.enabled)}
+    if not thawed or not state.suppose(Belief.RUNS_PARTS, term):
+        return run
+    return [(TRUE if weight in thawed else guard, weight) for guard, weight in run]
 
 
 def _doubted(state: State, tensor: Tensor) -> Tensor:

@@ -17,6 +17,7 @@ class Belief(Enum):
     ONLY_READS = "only reads the numbers that it is given"
     CUTS = "gives a result with no graph"
     NETWORK = "is a trainable network that passes gradients back to its input, and keeps nothing"
+    RUNS_PARTS = "runs the parts of it that are not frozen"
     OUTPUT = "is the output of the network that is stepped for this loss"
     PLAIN_CALL = "is a torch module with no hooks, and no `__call__` of its own"
     LEAVES_WEIGHTS = "does not freeze or hook the networks that it is given"
