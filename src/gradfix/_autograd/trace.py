@@ -240,8 +240,9 @@ class Trace:
         """Whether the program raises under all the settings in which this guard can hold."""
         guards = self.guards
         raises = reduce(guards.either, (f.guard for f in self.faults if not f.is_silent), FALSE)
-        fields = (absent for absent in self.missing if absent.is_field)
-        raises = reduce(guards.either, (absent.guard for absent in fields), raises)
+        for absent in self.missing:
+            on_every_trip = guards.settings(absent.guard ^ 1) ^ 1
+            raises = guards.either(raises, on_every_trip) if absent.is_field else raises
         return guards.implies(guards.settings(guard), guards.settings(raises))
 
     @cached_property

@@ -27,14 +27,18 @@ def comparisons(trace: Trace, backward: Backward, outdated: set[Node]) -> Iterat
     """Only arithmetic lies between the old output and the meeting, which is no sum of losses."""
     weights = {weight for node in outdated for _, weight in node.weights}
     tainted, latest = downstream(backward, outdated), max(node.order for node in outdated)
-    runs = [node for node in backward.reach if node.order > latest and node.layers]
+    is_of_weights = not any(node.layers for node in outdated)  # as a snapshot of them is
+    later = [node for node in backward.reach if node.order > latest]
+    runs = [n for n in later if n.layers or (is_of_weights and n.weights and n not in tainted)]
     again = [node for node in runs if any(weight in weights for _, weight in node.weights)]
     renewed, judged = downstream(backward, again), downstream(backward, runs)
     sums = set(trace.loss_terms(backward))
     for node in backward.reach:
-        if node.layers or (node.term in sums and trace.parts_of(node.term)):
+        if node.layers or node.order <= latest or (node.term in sums and trace.parts_of(node.term)):
             continue
         old = next((e for e in node.parents if e.node in tainted and e.node not in judged), None)
         fresh = next((e for e in node.parents if e.node in renewed and e.node not in tainted), None)
-        if old and fresh:
+        if old and is_of_weights and any(weight in weights for _, weight in node.weights):
+            yield Comparison(node, old, is_with_itself=False)
+        elif old and fresh:
             yield Comparison(node, old, trace.recipe(old.through) == trace.recipe(fresh.through))

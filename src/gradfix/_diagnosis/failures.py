@@ -210,7 +210,11 @@ class Diagnosis:
 
     @property
     def risk_of_renewing(self) -> str | None:
-        if any(c.is_with_itself or c.node.term.kind is Kind.OPERATOR for c in self.comparisons):
+        is_snapshot = not any(node.layers for node in self.outdated)
+        if any(
+            is_snapshot or c.is_with_itself or c.node.term.kind is Kind.OPERATOR
+            for c in self.comparisons
+        ):
             return (
                 "the loss sets this against a fresh output, so the old value may be what is meant"
             )

@@ -58,7 +58,8 @@ def hoards(trace: Trace) -> Iterator[Hoard]:
             for expression, nesting, tensors in _parts(trace, call.operands[1][0], value, statement)
             if all(_is_spent(trace, t, statement, is_training=is_training) for t in tensors)
         ]
-        if parts:
+        entries = ((c.args[0], e) for _, c, e in trace.appends if e.node is statement.node)
+        if parts and all(_is_finished(v, e) for v, e in entries if isinstance(v, Table)):
             seen.add(statement.node)
             file, (first, _, tensor) = statement.frame.file, parts[0]
             collected = tuple((Span.of(file.path, part), nesting) for part, nesting, _ in parts)
@@ -171,6 +172,7 @@ def _is_spent(trace: Trace, value: Term, statement: Execution, *, is_training: b
     nodes = [node for guard, node in tensor.sources if trace.is_plausible(guard)]
     if (
         not nodes
+        or any(node.is_watched for node in nodes)
         or value.kind is Kind.ATTRIBUTE
         or trace.gap
         or any(is_network_frame(frame) for frame in statement.frame.stack())

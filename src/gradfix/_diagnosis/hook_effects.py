@@ -8,8 +8,9 @@ from collections.abc import Iterator
 
 from gradfix._autograd.trace import Trace
 from gradfix._interp import syntax
-from gradfix._interp.values import Function, Kind, Term
-from gradfix._torch import spellings
+from gradfix._interp.values import Function, Kind, Term, terms_among
+from gradfix._torch import roles, spellings
+from gradfix._torch.events import Whole
 from gradfix._torch.terms import operation_name
 
 _RECORDING = spellings.words("append update setdefault add __setitem__ extend")
@@ -46,12 +47,24 @@ def may_act(hook: Function) -> bool:
 
 def is_needed(trace: Trace, hook: Function, skipped: Term) -> bool:
     """Whether the program goes on to look, in an empty dict, for what only this hook records."""
+    if trace.once(_may_run_hooks_unseen):
+        return False
     records = {syntax.last_name(record) for record in _records(hook.node)}
     return any(
         absent.time > skipped.time
         and not trace.is_plausible(skipped.guard, absent.guard ^ 1)
         and syntax.last_name(_searched(absent.node)) in records
         for absent in trace.missing
+    )
+
+
+def _may_run_hooks_unseen(trace: Trace) -> bool:
+    """As a layer does that is given a module, or one of whose parts has a hook."""
+    hooked = (term for module in trace.hooks.by_module for term in roles.shadows(module))
+    return any(roles.parent_of(term) for term in hooked) or any(
+        isinstance(term.event, Whole) or term.origin in trace.roles.modules
+        for call in trace.terms(Kind.CALL)
+        for term in terms_among((*call.args, *call.kwargs.values()))
     )
 
 

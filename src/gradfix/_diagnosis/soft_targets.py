@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Set
+
 from gradfix._autograd.graph import Node
 from gradfix._autograd.walks import downstream
 from gradfix._diagnosis.crossings import Crossing
@@ -31,6 +33,8 @@ def soft_targets(diagnosis: Diagnosis) -> list[Crossing]:
         return []
     if any(node.layers or node.weights for node in later):
         return []
+    if not _batches(freed) & _batches(backward.reach.keys() - tainted):
+        return []  # a consistency between two inputs often trains both sides
     return [(node, e) for node in later for e in node.parents if e.node in tainted - later]
 
 
@@ -43,6 +47,12 @@ def _takes_as_label(node: Node, tainted: set[Node]) -> bool:
     if _name(node.term) == "mul":
         return all(_name(term) == "logsoftmax" for term in new)
     return _name(node.term) in _TAKING_LABELS and _is_in(old, node.term.argument(1, "target"))
+
+
+def _batches(nodes: Set[Node]) -> set[Term]:
+    """The data that go into these networks."""
+    firsts = (node.term.argument(0) for node in nodes if node.layers and not node.parents)
+    return {term.origin for value in firsts for term in terms_in(value)}
 
 
 def _name(term: Term) -> str:

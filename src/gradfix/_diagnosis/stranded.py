@@ -166,6 +166,9 @@ class _Search:
         if len(conditions) != 1 or self.start is None or self.start.guard != cut.guard:
             return False
         branching, names = conditions[0].node, syntax.loaded_names(cut.node)
+        jumps = (ast.Return, ast.Continue, ast.Break)
+        if any(isinstance(inner, jumps) for inner in syntax.statements_in([branching])):
+            return False  # the code below is then the other branch
         own = {execution.node for execution in cut.by.nesting()}
         others = [
             s for block in syntax.blocks_of(branching) if own.isdisjoint(block) for s in block

@@ -52,7 +52,8 @@ class Witness:
         return near
 
     def worded(self, guesses: Sequence[Guess]) -> tuple[str, ...]:
-        return shortened(list(dict.fromkeys(map(unknowns.sentence, guesses))))
+        ranked = sorted(guesses, key=lambda guess: guess.belief is Belief.OWN_WEIGHTS)
+        return shortened(list(dict.fromkeys(map(unknowns.sentence, ranked))))
 
     def judged(self, rule: Rule, report: Report, near: Sequence[Guess]) -> Report:
         """The report with the guesses that it rests on, and each fix with those that it does."""

@@ -146,11 +146,12 @@ class Machine(ABC):
         self.blind_spot = self.gap_here(reason)
 
     def note_missing(self, binding: Binding | None, node: ast.expr | ast.stmt) -> None:
-        """The program needs this binding, or an earlier one, and catches no error."""
+        """The program needs this binding, or an earlier one, and nothing may catch the error."""
         unbound = self.live
         for earlier in bindings_of(binding):
             unbound = self.guards.without(unbound, earlier.guard)
-        if unbound and not self.raised:
+        around = (e.node for caller in self.execution.stack() for e in caller.nesting())
+        if unbound and not self.raised and not any(isinstance(b, ast.With) for b in around):
             self.missing.append(Missing(unbound, self.time, node, is_field=binding is not None))
 
     def emit(

@@ -9,6 +9,9 @@ from gradfix._autograd.trace import Trace
 from gradfix._diagnosis import statements as st
 from gradfix._interp.records import Execution
 from gradfix._interp.values import Kind
+from gradfix._torch.terms import operation_name
+
+_RANDOM = ("rand", "normal_", "uniform", "bernoulli", "multinomial", "sample", "drop")
 
 
 def is_in_the_way(
@@ -22,6 +25,18 @@ def is_in_the_way(
 
 def draws_a_batch(trace: Trace, statement: Execution) -> bool:
     return any(t.kind is Kind.ELEMENT and t.name == "next" for t in st.terms_of(trace, statement))
+
+
+def draws_at_random(trace: Trace, statement: Execution) -> bool:
+    names = (operation_name(term).lower() for term in st.terms_of(trace, statement))
+    return any(name == "normal" or any(word in name for word in _RANDOM) for name in names)
+
+
+def draws_for_good(trace: Trace, statement: Execution) -> bool:
+    """What a constructor draws is a part of the object, unlike the noise for a batch."""
+    function = statement.frame.function
+    is_constructor = function is not None and function.name == "__init__"
+    return is_constructor and draws_at_random(trace, statement)
 
 
 def _gets_other_data(

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from gradfix._autograd.graph import Backward, Write
 from gradfix._autograd.trace import Trace
+from gradfix._diagnosis import ports
 from gradfix._diagnosis import statements as st
 from gradfix._interp import syntax
 from gradfix._interp.records import Binding, Execution
@@ -85,7 +86,18 @@ def cloned_input(trace: Trace, saver: Term, writes: Sequence[Write]) -> Remedy |
     ]
     if len(changed) != 1 or any(write.term.node is saver.node for write in writes):
         return None
-    file = saver.frame.file
+    file, function = saver.frame.file, saver.frame.function
+    if function is not None and syntax.last_name(changed[0]) in syntax.defaults(function.node):
+        return None  # other callers may leave it a number, or None
+    given = (
+        v
+        for term in trace.log
+        if term.node is saver.node
+        for n, v in term.operands
+        if n is changed[0]
+    )
+    if any(ports.nesting_of(trace, value) != () for value in given):
+        return None
     edit = Suffix(Span.of(file.path, changed[0]), ".clone()")
     return Remedy(f"Compute with a clone of `{file.text_of(changed[0])}`", edit)
 

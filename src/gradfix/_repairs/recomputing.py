@@ -239,6 +239,10 @@ class Recomputer:
         repeated = (e for e in chosen if self.into is not None or e not in moved)
         if any(obstacles.draws_a_batch(self.trace, execution) for execution in repeated):
             return None
+        if any(
+            e.frame is not anchor.frame and obstacles.draws_for_good(self.trace, e) for e in chosen
+        ):
+            return None
         for old, new in readers.new_names(self.trace, chosen, moved, users, anchor, self.into):
             inside += [Replace(span, new) for span in old if _within(span, chosen)]
             outside += [Replace(span, new) for span in old if not _within(span, chosen)]

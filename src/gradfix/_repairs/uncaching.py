@@ -9,11 +9,8 @@ from gradfix._diagnosis import statements as st
 from gradfix._diagnosis.failures import Diagnosis
 from gradfix._interp import syntax
 from gradfix._interp.records import Execution
-from gradfix._interp.values import Kind, Term
+from gradfix._repairs import obstacles
 from gradfix._rewrite.edits import Carried, Relocate
-from gradfix._torch.terms import operation_name
-
-_RANDOM = ("rand", "normal", "uniform", "bernoulli", "multinomial", "sample", "drop")
 
 
 def uncached(diagnosis: Diagnosis, nodes: set[Node]) -> Relocate | None:
@@ -29,7 +26,7 @@ def uncached(diagnosis: Diagnosis, nodes: set[Node]) -> Relocate | None:
         return None
     if not _has_only_tested_inputs(maker, cache.node):
         return None
-    if any(map(_may_be_random, st.terms_of(diagnosis.trace, maker))):
+    if obstacles.draws_at_random(diagnosis.trace, maker):
         return None
     return Relocate(st.span_at(cache), "after", (Carried(st.span_at(maker), copy=False),))
 
@@ -70,8 +67,3 @@ def _has_only_tested_inputs(maker: Execution, cache: ast.If) -> bool:
     local = {name for name in syntax.loaded_names(maker.node) if name in maker.frame.scope.cells}
     is_update = not isinstance(maker.node, ast.Assign) or syntax.updates_itself(maker.node)
     return not is_update and local - {"self"} <= compared
-
-
-def _may_be_random(term: Term) -> bool:
-    is_call = term.kind in (Kind.CALL, Kind.METHOD)
-    return is_call and any(word in operation_name(term).lower() for word in _RANDOM)

@@ -195,7 +195,7 @@ def _candidates(
     ):
         for cut in plans[:1]:
             options.append((cut, (*cut.edits, *cuts.asking_for_gradients(trace, links, cut))))
-        chosen = plans[:1] if cutter.by_anyone else plans
+        chosen = plans[:2] if cutter.by_anyone else plans
         options += [(cut, cut.keeping_grad(everywhere=is_checkpointed).edits) for cut in chosen]
     candidates = (
         Candidate(f"Detach `{c.what}`", edits, promise, risk, c.at) for c, edits in options

@@ -60,7 +60,9 @@ def check(trace: Trace) -> Iterator[Report]:
 
 def _cached(diagnosis: Diagnosis, edit: Relocate) -> Report:
     nodes = diagnosis.failure.nodes
-    fix = Candidate("Compute it on every call", (edit,), Promise.NO_FAULT, diagnosis.risk)
+    fix = Candidate(
+        "Compute it on every call", (edit,), Promise.NO_FAULT, diagnosis.risk_of_renewing
+    )
     return Report(
         at=edit.statements[0].statement,
         severity="error",

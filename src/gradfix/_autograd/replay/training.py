@@ -133,7 +133,8 @@ def _fill(state: State, term: Term, optimizer: Optimizer) -> None:
             state.ownership.give(optimizer, [(guards.doubt, other) for other in every])
     for weight in held:
         if weight.is_network and not roles.is_modelled(weight.term):
-            optimizer.holds_foreign |= not state.suppose(Belief.OWN_WEIGHTS, weight.term, term)
+            whole = roles.root_of(weight.term)
+            optimizer.holds_foreign |= not state.suppose(Belief.OWN_WEIGHTS, whole, term)
     others = tensors.inputs((*term.args[1:], *term.kwargs.values()))
     unheld = (weight for _, weight in tensors.weights_in(others) if weight not in held)
     state.ownership.give(optimizer, [(guards.doubt, weight) for weight in unheld])
