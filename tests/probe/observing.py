@@ -117,11 +117,18 @@ def is_cast(sample):
     """Whether autocast has it work on copies of its floats."""
     try:
         with torch.autocast("cpu", dtype=torch.bfloat16):
-            result = _call(sample, "0")[1]
+            kinds = _kinds_at_work(sample)
     except RuntimeError:
         return False
-    kinds = [{t.dtype for t in tensors_in(some)} for some in (result, _call(sample, "0")[1])]
-    return torch.bfloat16 in kinds[0] - kinds[1]
+    return torch.bfloat16 in kinds - _kinds_at_work(sample)
+
+
+def _kinds_at_work(sample):
+    """Also of what it saves: a recurrent cell gives its result in the type of its state."""
+    packed = []
+    with saved_tensors_hooks(lambda tensor: packed.append(tensor) or tensor, lambda same: same):
+        result = _call(sample, "0")[1]
+    return {tensor.dtype for tensor in tensors_in([result, packed])}
 
 
 def _how_often(answers):

@@ -19,6 +19,26 @@ RUNNING = {
             loss_g.backward()
             opt_g.step()
         """,
+    "two periods do not meet again before the loop ends": """
+        for step, x in enumerate(torch.utils.data.DataLoader(torch.randn(24, 4), batch_size=4)):
+            loss = D(x).pow(2).mean()
+            if (step + 1) % 2 == 0:
+                opt_d.step()
+                opt_d.zero_grad()
+            if step % 3 == 1:
+                loss.backward()
+        """,
+    "autocast has a recurrent cell save copies of its weights": """
+        cell = nn.GRUCell(4, 4)
+        opt = torch.optim.SGD(cell.parameters(), lr=0.1)
+        state = torch.zeros(8, 4)
+        for x in batches:
+            with torch.autocast("cpu"):
+                state = cell(x, state)
+            opt.zero_grad()
+            state.pow(2).mean().backward(retain_graph=True)
+            opt.step()
+        """,
     "a hook writes to what its factory was given": """
         def save_to(store):
             def hook(module, inputs, output):

@@ -239,7 +239,10 @@ class Trace:
     def always_raises(self, guard: int) -> bool:
         """Whether the program raises under all the settings in which this guard can hold."""
         guards = self.guards
-        raises = reduce(guards.either, (f.guard for f in self.faults if not f.is_silent), FALSE)
+        raises = FALSE
+        for fault in self.faults:
+            is_rare = guards.joins_periods(fault.cause.guard, fault.backward.guard)
+            raises = raises if fault.is_silent or is_rare else guards.either(raises, fault.guard)
         for absent in self.missing:
             on_every_trip = guards.settings(absent.guard ^ 1) ^ 1
             raises = guards.either(raises, on_every_trip) if absent.is_field else raises

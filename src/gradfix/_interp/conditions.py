@@ -8,7 +8,7 @@ from collections.abc import Callable, Hashable
 from typing import Any
 
 from gradfix._interp import budgets, syntax
-from gradfix._interp.guards import FALSE, TRUE
+from gradfix._interp.guards import FALSE, TRUE, Remainder
 from gradfix._interp.machine import Machine
 from gradfix._interp.values import (
     Choice,
@@ -210,10 +210,13 @@ def _periodic(m: Machine, term: Term, remainder: int) -> int | None:
     if (*series, count.witness) not in m.conditions:
         if m.trip is not None and _may_decide_watched_call(m):
             (count.trip or m.trip).loop.is_periodic = True
-        irregular = unknown_condition(m, "irregular", count.family, count.witness, expected=False)
+        trip = count.family, count.witness
         if isinstance(period, Const) and period.value == 2:
-            guard = irregular ^ (count.witness % 2 == remainder)
+            with m.guards.testing(_subject(m, term), "parity"):
+                out_of_turn = unknown_condition(m, "out of turn", *trip, expected=False)
+            guard = out_of_turn ^ (count.witness % 2 == remainder)
         else:
+            irregular = unknown_condition(m, "irregular", *trip, expected=False)
             before = m.conditions.get((*series, count.witness - 1), FALSE)
             with m.guards.testing(_subject(m, term), (count.offset, remainder)):
                 fresh = _exclusive(m, term.origin, remainder)
@@ -316,7 +319,7 @@ def _less(m: Machine, left: Value, right: Value) -> int:
 def _subject(m: Machine, value: Value) -> Hashable:
     """The same for a counter on every trip, and for all its remainders by one period."""
     if isinstance(value, Term) and value.kind is Kind.OPERATOR and value.name == "mod":
-        return _subject(m, value.args[0]), m.identity(value.args[1])
+        return Remainder(_subject(m, value.args[0]), m.identity(value.args[1]))
     return ("count", value.family) if isinstance(value, Count) else m.identity(value)
 
 

@@ -9,12 +9,20 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
+from typing import NamedTuple
 
 from gradfix._interp import budgets
 
 FALSE = 0
 TRUE = 1
 _GROUP = 32  # a rank is a group, shifted by this, and the number of the variable
+
+
+class Remainder(NamedTuple):
+    """`counter % period`, as the subject of a test."""
+
+    counter: Hashable
+    period: Hashable
 
 
 class Guards:
@@ -62,17 +70,24 @@ class Guards:
 
     def joins_related_tests(self, guard: int) -> bool:
         """As `n < 5 and n > 4` does: their variables are independent, but the tests are not."""
-        tests: dict[Hashable, Hashable] = {}
-        waiting, seen = [guard >> 1], {0}
+        tests = self._tests_in(guard)
+        return len({subject for subject, _ in tests}) < len(tests)
+
+    def joins_periods(self, *guards: int) -> bool:
+        """As `n % 2 == 1 and n % 3 == 1` does, which a short loop may never come to."""
+        remainders = {s for s, _ in self._tests_in(*guards) if isinstance(s, Remainder)}
+        return len({remainder.counter for remainder in remainders}) < len(remainders)
+
+    def _tests_in(self, *guards: int) -> set[tuple[Hashable, Hashable]]:
+        variables = set()
+        waiting, seen = [guard >> 1 for guard in guards], {0}
         while waiting and self._tests:
             if (index := waiting.pop()) not in seen:
                 seen.add(index)
                 variable, low, high = self._nodes[index]
-                subject, test = self._tests.get(variable, (None, None))
-                if tests.setdefault(subject, test) != test:
-                    return True
+                variables.add(variable)
                 waiting += (low >> 1, high >> 1)
-        return False
+        return {self._tests[variable] for variable in variables & self._tests.keys()}
 
     @property
     def effort(self) -> int:
