@@ -119,6 +119,11 @@ ROWS = [
         FREED,
     ),
     ("y = D(w).sum(); (g,) = grad(y, w, create_graph=True); (y + g.norm()).backward()", None),
+    (
+        "y = D[0](w).sum(); (g,) = grad(y, w, create_graph=True)\n"
+        "y.backward(); g.norm().backward()",
+        None,
+    ),
     # Closures and late faults.
     (
         "y = G(x); o = torch.optim.LBFGS(G.parameters())\n"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from gradfix._autograd.graph import Backward, Edge, Node, Optimizer, Tensor, Weight, Weights
+from gradfix._autograd.replay.curvature import is_straight
 from gradfix._autograd.replay.state import State
 from gradfix._autograd.replay.tensors import Input
 from gradfix._interp.guards import FALSE, TRUE
@@ -274,6 +275,8 @@ def _backward(state: State, term: Term, member: str) -> Tensor | None:
     result = Tensor(hash((backward.recipe, tensors.recipe(wanted_value))), is_sequence=True)
     seeds = tensors.inputs([term.argument(2, "grad_outputs")], creates)
     linked = [(guards.both(guard, creates), through, t) for guard, through, t in roots]
+    if is_straight(guards, backward):
+        linked = tensors.doubted(linked)
     result.sources = tensors.link(term, [*linked, *seeds], saves=TRUE)
     return result
 
