@@ -162,14 +162,16 @@ def _test_wrapping(trial: Trial, result: Result) -> None:
     other = check_source(source, unsafe_fixes=False)
     ours, theirs = _verdict(result), _verdict(other)
     seen = f"torch: {trial.outcome}; gradfix: {ours}; as {program.other_layout}: {theirs}"
-    is_same = ours == theirs or _faults(program.source, result) == _faults(source, other)
+    is_same = _faults(result.findings) == _faults(other.findings) or (
+        _faults(_as_written(program.source, result)) == _faults(_as_written(source, other))
+    )
     trial.expect("wrapping", is_same, seen)
     if is_same:
         trial.expect("wrapping-fix", ours == theirs, seen)
 
 
-def _faults(source: str, result: Result) -> list[tuple[str, bool]]:
-    return sorted((finding.code, bool(finding.raises)) for finding in _as_written(source, result))
+def _faults(findings: tuple[Finding, ...]) -> list[tuple[str, bool]]:
+    return sorted((finding.code, bool(finding.raises)) for finding in findings)
 
 
 def _verdict(result: Result) -> str:

@@ -8,7 +8,7 @@ FLAGS = range(24)
 TANGLE = "".join(
     [
         "def tangle(options):\n",
-        *(f"    if options.a{n}:\n        print({n})\n" for n in FLAGS),
+        *(f"    if options.{x}{n}:\n        print({n})\n" for x in "ab" for n in FLAGS),
         *(f"    if options.a{n} and options.b{n}:\n        return\n" for n in FLAGS),
     ]
 )

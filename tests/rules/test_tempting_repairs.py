@@ -65,6 +65,16 @@ RAISING = {
             opt.step()
         """,
     ),
+    "a snapshot of the weights stays the old one": (
+        "    start = G[0].weight",
+        """
+        start = G[0].weight.tanh()
+        for x in batches:
+            opt_g.zero_grad()
+            (G(x).sum() + F.mse_loss(G[0].weight, start)).backward()
+            opt_g.step()
+        """,
+    ),
     "a constructor's random projection is drawn once": (
         "def forward(self, x):\n        self.mix",
         """

@@ -206,7 +206,10 @@ class Diagnosis:
 
     @cached_property
     def comparisons(self) -> list[Comparison]:
-        return list(comparisons(self.trace, self.backward, self.outdated)) if self.outdated else []
+        if not self.outdated:
+            return []
+        since = min(fault.cause.term.time for fault in self.failure.faults)
+        return list(comparisons(self.trace, self.backward, self.outdated, since))
 
     @property
     def risk_of_renewing(self) -> str | None:
