@@ -17,6 +17,13 @@ LOOP = """
         opt_d.step()
     """
 UNSEEN = program(LOOP.format(setup="from vendor import distance", loss="distance(D(x), x)"))
+PERIODIC = """
+    for step, x in enumerate(batches):
+        if {test}:
+            opt_d.zero_grad()
+            D(x).sum().backward()
+            opt_d.step()
+    """
 SENTENCE = "only computes"
 
 
@@ -57,6 +64,7 @@ def test_a_name_that_may_come_from_elsewhere_makes_no_excerpt():
         (UNSEEN, "partial", "`distance`"),
         (program("D(z).sum().backward()\n"), "partial", "no update"),
         (program("def f(loss):\n    loss.backward()\n"), "partial", "caller"),
+        (program(PERIODIC.format(test="step > 0 and step % 2 == 0")), "partial", "only one"),
         (program("if False:\n    D(z).sum().backward()\n"), "unreached", "no path"),
     ],
 )
@@ -64,6 +72,12 @@ def test_a_pass_that_is_not_followed_has_its_cause_and_place(source, status, cau
     (entry,) = gradfix.check_source(source, filename="a.py").coverage
     assert entry.status == status and cause in entry.reason and "(a.py:" in entry.reason
     assert "backward" in source.splitlines()[entry.line - 1]
+
+
+@pytest.mark.parametrize("test", ["step % 2 == 0", "step % 2 == 1", "step > 0 and step % 5 == 0"])
+def test_a_periodic_pass_that_was_seen_twice_is_followed(test):
+    (entry,) = gradfix.check_source(program(PERIODIC.format(test=test))).coverage
+    assert entry.status == "followed"
 
 
 def test_a_spent_budget_shows(monkeypatch):

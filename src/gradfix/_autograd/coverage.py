@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -87,6 +88,15 @@ def _gaps(trace: Trace, site: Span, passes: Sequence[Backward]) -> Iterator[Gap]
         yield Gap("the code that calls it is not seen", site)
     if all(each and len(each[0].trips) < 2 and not each[0].is_exact for each in loops):
         yield Gap("its loop was followed for only one trip", site)
+    if _is_seen_once_in_its_period(trace, passes):
+        yield Gap("it is made on some trips of its loop, of which only one was followed", site)
+
+
+def _is_seen_once_in_its_period(trace: Trace, passes: Sequence[Backward]) -> bool:
+    latest = (b.term.trip for b in passes if b.term.trip and trace.is_plausible(b.guard))
+    trips = {trip for inner in latest for trip in inner.stack()}
+    counts = Counter(t.loop for t in trips if t.loop.is_periodic and not t.loop.is_exact)
+    return max(counts.values(), default=0) == 1
 
 
 def _possible_passes(trace: Trace) -> list[Gap]:
