@@ -238,15 +238,21 @@ class Trace:
 
     def always_raises(self, guard: int) -> bool:
         """Whether the program raises under all the settings in which this guard can hold."""
+        return self.guards.implies(self.guards.settings(guard), self._raising_settings)
+
+    @cached_property
+    def _raising_settings(self) -> int:
         guards = self.guards
         raises = FALSE
         for fault in self.faults:
-            is_rare = guards.joins_periods(fault.cause.guard, fault.backward.guard)
-            raises = raises if fault.is_silent or is_rare else guards.either(raises, fault.guard)
+            if not (
+                fault.is_silent or guards.joins_periods(fault.cause.guard, fault.backward.guard)
+            ):
+                raises = guards.either(raises, fault.guard)
         for absent in self.missing:
             on_every_trip = guards.settings(absent.guard ^ 1) ^ 1
             raises = guards.either(raises, on_every_trip) if absent.is_field else raises
-        return guards.implies(guards.settings(guard), guards.settings(raises))
+        return guards.settings(raises)
 
     @cached_property
     def missing(self) -> list[Missing]:
