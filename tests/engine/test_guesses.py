@@ -83,7 +83,7 @@ def test_a_periodic_pass_that_was_seen_twice_is_followed(test):
 def test_a_spent_budget_shows(monkeypatch):
     from gradfix._interp import budgets
 
-    monkeypatch.setattr(budgets, "THOROUGH", budgets.THOROUGH._replace(steps=20))
+    monkeypatch.setattr(budgets, "STEPS", 20)
     coverage = gradfix.check_source(SOUND).coverage
     assert len(coverage) == 2 and all(entry.status != "followed" for entry in coverage)
 

@@ -1,9 +1,8 @@
-"""In a very large project, library code gets only a glance. That must never decide on a fix."""
+"""Which runs are made must never decide on a fix."""
 
 import pytest
 
 import gradfix
-from gradfix._engine import pipeline
 
 HELPER = "def score(encoder, head, x):\n    return head(encoder(x)).pow(2).mean()\n"
 NETWORKS = (
@@ -30,11 +29,8 @@ OTHER_USERS = {
 }
 
 
-@pytest.fixture(params=["small", "large"])
-def changed(request, tmp_path, monkeypatch):
-    if request.param == "large":
-        monkeypatch.setattr(pipeline, "_BYTES_READ_THOROUGHLY", 0)
-
+@pytest.fixture
+def changed(tmp_path):
     def changed(files):
         for name, text in {"pyproject.toml": "", **files}.items():
             (tmp_path / name).write_text(text)
@@ -52,6 +48,6 @@ def test_a_helper_that_others_go_back_through_is_left_alone(changed, name):
     assert changed({"helper.py": HELPER, "train.py": TRAIN, **OTHER_USERS[name]}) == []
 
 
-def test_what_a_glance_finds_is_reported(changed):
+def test_library_code_far_from_training_is_repaired(changed):
     library = "import torch\ndef run(x):\n    return torch.nn.Linear(4, 4).forward(x)\n"
     assert changed({"library.py": library}) == ["library.py"]

@@ -25,7 +25,7 @@ for x in batches:
 """
 
 
-def test_the_helper_is_given_up_and_the_loop_is_repaired():
+def test_the_loop_is_repaired():
     result = gradfix.check_source(program(TANGLE + LOOP))
     assert [(finding.code, finding.included) for finding in result.findings] == [("GF101", True)]
-    assert any("`tangle` was not followed" in note.message for note in result.notes)
+    assert not any("budget" in note.message for note in result.notes)

@@ -1,5 +1,6 @@
 """Guards agree with truth tables. A table is the set of assignments under which a formula holds."""
 
+import functools
 from itertools import product
 
 import pytest
@@ -8,6 +9,7 @@ from hypothesis import strategies as st
 
 from gradfix._interp import budgets
 from gradfix._interp.guards import FALSE, TRUE, Guards
+from gradfix._interp.widening import Widening
 
 COUNT = 4
 ROWS = frozenset(product((False, True), repeat=COUNT))
@@ -132,11 +134,23 @@ def test_settings_forget_the_passing_variables(formula, expected, passing):
     assert found == {row for row in ROWS if lasting(row) in possible}
 
 
-def test_entangled_conditions_spend_the_budget():
-    guards, tangle = Guards(500), FALSE
-    variables = [guards.variable() for _ in range(32)]
+def tangle_of(guards):
+    variables, tangle = [guards.variable() for _ in range(32)], FALSE
+    for left, right in zip(variables[:16], variables[16:], strict=True):
+        tangle = guards.either(tangle, guards.both(left, right))
+    return variables, tangle
+
+
+def test_much_work_spends_the_budget():
     with pytest.raises(budgets.BudgetError):
-        for left, right in zip(variables[:16], variables[16:], strict=True):
-            tangle = guards.either(tangle, guards.both(left, right))
-    guards.renew_budget()
-    assert guards.implies(guards.both(variables[0], variables[1]), variables[1])
+        tangle_of(Guards(50))
+
+
+def test_a_tangle_stays_small_and_keeps_its_meaning():
+    guards = Guards()
+    variables, tangle = tangle_of(guards)
+    assert guards.size(tangle) < 200  # the exact diagram has over 100,000 nodes
+    none_of_the_first = functools.reduce(guards.without, variables[:16], tangle)
+    assert none_of_the_first != FALSE
+    assert not Widening(guards).can_hold(none_of_the_first)
+    assert Widening(guards).can_hold(functools.reduce(guards.without, variables[1:16], tangle))

@@ -98,7 +98,7 @@ AWKWARD = {
 @pytest.mark.parametrize("name", BEYOND_A_LIMIT)
 def test_a_limit_is_named_and_blocks_the_removal(check, name, monkeypatch):
     if name in ("statements", "doubling calls"):
-        monkeypatch.setattr(budgets, "THOROUGH", budgets.THOROUGH._replace(steps=STEPS))
+        monkeypatch.setattr(budgets, "STEPS", STEPS)
     assert "train.py" in remarks(check({"train.py": FIRST + BEYOND_A_LIMIT[name]}))
 
 

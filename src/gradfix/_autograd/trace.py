@@ -213,6 +213,13 @@ class Trace:
             self._plausible[guards] = bool(self.guards.plausible(joint))
         return self._plausible[guards]
 
+    def can_happen(self, *guards: int) -> bool:
+        """Like `is_plausible`, but also sure where guards were widened. It costs more."""
+        return self.once(Trace._can_hold, reduce(self.guards.both, guards))
+
+    def _can_hold(self, guard: int) -> bool:
+        return self._machine.widening.can_hold(guard)
+
     def terms(self, *kinds: Kind) -> list[Term]:
         """The log's terms of these kinds, in order."""
         return [term for term in self._machine.log if term.kind in kinds]
@@ -234,7 +241,8 @@ class Trace:
     def is_doubtful(self, fault: Fault) -> bool:
         """Whether it rests on an order of calls, or a pair of tests, that may never come about."""
         is_assumed = self.is_assumed(fault.cause.term, fault.backward.term)
-        return is_assumed or self.guards.joins_related_tests(fault.guard)
+        is_related = self.guards.joins_related_tests(fault.guard)
+        return is_assumed or is_related or not self.can_happen(fault.guard)
 
     def always_raises(self, guard: int) -> bool:
         """Whether the program raises under all the settings in which this guard can hold."""

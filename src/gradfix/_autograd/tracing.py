@@ -7,8 +7,7 @@ from typing import NamedTuple
 from gradfix._autograd.replay.handlers import replay
 from gradfix._autograd.replay.state import UnboundOutput
 from gradfix._autograd.trace import Trace
-from gradfix._interp import budgets
-from gradfix._interp.budgets import BudgetError, EntangledError, FruitlessError
+from gradfix._interp.budgets import BudgetError, FruitlessError
 from gradfix._interp.entries import Entry, run_entry
 from gradfix._interp.interpreter import Interpreter
 from gradfix._interp.values import Instance, Kind, Term, terms_in
@@ -23,36 +22,27 @@ class Strategy(NamedTuple):
     """How a run was made. Two runs can be compared only if they were made alike."""
 
     in_full: frozenset[str] = frozenset()  # the classes for which no shortcut is taken
-    is_wary: bool = False
 
 
 def trace_entry(
-    project: Project, file: SourceFile, entry: Entry, watched: frozenset[str], strategy: Strategy
+    project: Project, file: SourceFile, entry: Entry, strategy: Strategy
 ) -> tuple[Trace, Strategy]:
     """Starts with this strategy, and says with which it ended.
 
     Raises BudgetError where not even a part of the run can be had.
     """
-    allowance = budgets.WARY if strategy.is_wary else budgets.THOROUGH
-    allowance = budgets.GLANCE if entry.is_glance else allowance
-    machine = Interpreter(project, Torch(strategy.in_full), watched, file, allowance)
-    try:
-        trace = _traced(machine, entry, may_start_over=allowance is budgets.THOROUGH)
-    except EntangledError:
-        if allowance is not budgets.THOROUGH:
-            raise
-        return trace_entry(project, file, entry, watched, strategy._replace(is_wary=True))
+    trace = _traced(Interpreter(project, Torch(strategy.in_full), entry.watched, file), entry)
     more = trace.oversimplified
     # An in-place operation within a forward pass. Once that is mended, a plan might be made.
     callees = (frame.callee for fault in trace.faults for frame in fault.cause.term.frame.stack())
     more.update(callee.cls.name for callee in callees if isinstance(callee, Instance))
     strategy = strategy._replace(in_full=strategy.in_full | more)
     if more & trace.condensed:
-        return trace_entry(project, file, entry, watched, strategy)
+        return trace_entry(project, file, entry, strategy)
     return trace, strategy
 
 
-def _traced(machine: Interpreter, entry: Entry, *, may_start_over: bool) -> Trace:
+def _traced(machine: Interpreter, entry: Entry) -> Trace:
     masked = machine.frame.file.document.masked
     gap = machine.gap_here(masked[0]) if masked else None
     try:
@@ -60,8 +50,6 @@ def _traced(machine: Interpreter, entry: Entry, *, may_start_over: bool) -> Trac
     except BudgetError as error:
         if machine.patience is not None:
             raise FruitlessError(str(error)) from error
-        if may_start_over and isinstance(error, EntangledError):
-            raise
         gap = machine.gap_here(str(error))
     except RecursionError:
         gap = machine.gap_here("it is nested too deeply")

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 
 from gradfix._autograd import coverage
@@ -16,6 +17,7 @@ from gradfix._autograd.tracing import Strategy, trace_entry
 from gradfix._diagnosis.failures import SOME_SETTINGS
 from gradfix._diagnosis.statements import span_at
 from gradfix._engine.draft import Draft
+from gradfix._engine.garbage import collect_earlier_runs
 from gradfix._engine.witness import Witness
 from gradfix._interp.budgets import BudgetError, FruitlessError
 from gradfix._interp.entries import Entry
@@ -78,63 +80,93 @@ def function_key(draft: Draft, path: Path, node: ast.AST | None) -> FunctionKey:
     return path, draft.original_line(path, node.lineno, node.col_offset)
 
 
-def analyse(
-    draft: Draft, entry: Entry, watched: frozenset[str], like: Analysis | None = None
-) -> Analysis:
-    """`like` is the analysis with which this one will be compared."""
-    strategy = like.strategy if like else Strategy()
-    try:
-        trace, strategy = trace_entry(
-            draft.project, draft.file(entry.path), entry, watched, strategy
+def analyse(draft: Draft, entry: Entry, like: Analysis | None = None) -> Analysis:
+    return Run(draft, entry, like).analysis
+
+
+class Run:
+    """One run of an entry point. A re-check asks for no more of it than decides the matter."""
+
+    def __init__(self, draft: Draft, entry: Entry, like: Analysis | None) -> None:
+        """`like` is the analysis with which this one will be compared."""
+        collect_earlier_runs()
+        self._draft, self._entry, self._is_first = draft, entry, like is None
+        self._sites = Sites(draft.original_line)
+        self._trace: Trace | None = None
+        strategy = like.strategy if like else Strategy()
+        try:
+            self._trace, strategy = trace_entry(
+                draft.project, draft.file(entry.path), entry, strategy
+            )
+            summary = summarise(self._trace, self._sites)
+            self._analysis = Analysis(summary, strategy, gap=self._trace.gap)
+        except FruitlessError:
+            self._analysis = Analysis(Summary(), is_given_up=True, proven=Summary())
+        except BudgetError as error:
+            self._trace, self._analysis = None, _spent(entry, error)
+        self.summary = self._analysis.summary
+
+    def still_reports(self, proposals: Sequence[Proposal]) -> bool:
+        """Whether one of these findings is left, though no backward pass fails for it."""
+        keys = {proposal.key for proposal in proposals}
+        return self._trace is not None and any(
+            isinstance(answer, Report)
+            and answer.failure is None
+            and (rule.code, *self._draft.original_span(answer.at)[:3]) in keys
+            for rule in dict.fromkeys(proposal.rule for proposal in proposals)
+            for answer in self._trace.once(_answers_of, rule)
         )
-        return _question(draft, entry, trace, strategy, is_first=like is None)
-    except FruitlessError:
-        return Analysis(Summary(), is_given_up=True, proven=Summary())
-    except BudgetError as error:
-        summary, gap = Summary(gap=str(error)), Gap(str(error), Span(entry.path, 1, 0, 1, 0))
-        return Analysis(summary, gap=gap, proven=summary)
+
+    @cached_property
+    def analysis(self) -> Analysis:
+        try:
+            if self._trace is not None:
+                self._question(self._trace, self._analysis)
+        except BudgetError as error:
+            return _spent(self._entry, error)
+        return self._analysis
+
+    def _question(self, trace: Trace, analysis: Analysis) -> None:
+        draft, sites = self._draft, self._sites
+        _note_course(draft, self._entry, trace, analysis)
+        if self._is_first:
+            analysis.followed = coverage.followed(trace)
+            analysis.lookalikes = coverage.lookalikes(trace)
+        reports: list[tuple[Rule, Report]] = []
+        for rule, answer in _answers(trace, RULES):
+            if isinstance(answer, Report):
+                reports.append((rule, _with_risk_to_other_settings(trace, answer)))
+                continue
+            at = draft.original_span(answer.at)
+            analysis.held_back.setdefault((rule.code, *at[:3]), (at, answer.reason))
+            if answer.is_veto:
+                analysis.vetoes.add((rule.code, *at[:3]))
+        witness = Witness(trace)
+        if not witness.has_doubts:
+            analysis.proven = analysis.summary
+        else:
+            analysis.guesses = witness.sentences
+            if reports or not self._is_first:
+                proven = trace.without_guesses()
+                analysis.proven = summarise(proven, sites)
+                witness.hear(_answers(proven, dict.fromkeys(rule for rule, _ in reports)))
+        for rule, report in reports:
+            guesses = witness.bearing_on(report)
+            proposal = _proposal(draft, trace, sites, rule, witness.judged(rule, report, guesses))
+            analysis.proposals.append(replace(proposal, guesses=witness.worded(guesses)))
 
 
-def _question(
-    draft: Draft, entry: Entry, trace: Trace, strategy: Strategy, *, is_first: bool
-) -> Analysis:
-    sites = Sites(draft.original_line)
-    analysis = Analysis(summarise(trace, sites), strategy, gap=trace.gap)
-    _note_course(draft, entry, trace, analysis)
-    if is_first:
-        analysis.followed, analysis.lookalikes = (
-            coverage.followed(trace),
-            coverage.lookalikes(trace),
-        )
-    reports: list[tuple[Rule, Report]] = []
-    for rule, answer in _answers(trace):
-        if isinstance(answer, Report):
-            reports.append((rule, _with_risk_to_other_settings(trace, answer)))
-            continue
-        at = draft.original_span(answer.at)
-        analysis.held_back.setdefault((rule.code, *at[:3]), (at, answer.reason))
-        if answer.is_veto:
-            analysis.vetoes.add((rule.code, *at[:3]))
-    witness = Witness(trace)
-    if not witness.has_doubts:
-        analysis.proven = analysis.summary
-    else:
-        analysis.guesses = witness.sentences
-        if reports or not is_first:
-            proven = trace.without_guesses()
-            analysis.proven = summarise(proven, sites)
-            witness.hear(_answers(proven))
-    for rule, report in reports:
-        guesses = witness.bearing_on(report)
-        report = witness.judged(rule, report, guesses)
-        analysis.proposals.append(
-            replace(_proposal(draft, trace, sites, rule, report), guesses=witness.worded(guesses))
-        )
-    return analysis
+def _spent(entry: Entry, error: BudgetError) -> Analysis:
+    summary, gap = Summary(gap=str(error)), Gap(str(error), Span(entry.path, 1, 0, 1, 0))
+    return Analysis(summary, gap=gap, proven=summary)
 
 
-def _answers(trace: Trace) -> list[tuple[Rule, Report | HoldBack]]:
-    return [(rule, answer) for rule in RULES for answer in rule.check(trace)]
+def _answers(trace: Trace, rules: Iterable[Rule]) -> list[tuple[Rule, Report | HoldBack]]:
+    return [(rule, answer) for rule in rules for answer in trace.once(_answers_of, rule)]
+
+
+def _answers_of(trace: Trace, rule: Rule) -> list[Report | HoldBack]:
+    return list(rule.check(trace))
 
 
 def _note_course(draft: Draft, entry: Entry, trace: Trace, analysis: Analysis) -> None:

@@ -16,19 +16,16 @@ from gradfix._results import Coverage, Place
 from gradfix._source.project import SourceFile
 from gradfix._source.span import Span
 
-_GLANCED = "in a project this large, code that is far from any optimizer gets only a glance"
-
 
 def of_file(
     file: SourceFile, analyses: Mapping[Entry, Analysis], presenter: Presenter
 ) -> Iterator[Coverage]:
     """A pass that several runs came to is followed only if all of them followed it."""
     seen: dict[Span, list[Followed]] = {}
-    for entry, analysis in analyses.items():
+    for analysis in analyses.values():
         for site, followed in analysis.followed.items():
             if site.path == file.path:
-                gap = followed.gap or (Gap(_GLANCED, site) if entry.is_glance else None)
-                seen.setdefault(site, []).append(followed._replace(gap=gap))
+                seen.setdefault(site, []).append(followed)
     written = {
         site for site in _written(file) if not any(site in a.lookalikes for a in analyses.values())
     }

@@ -13,7 +13,7 @@ from gradfix._source.span import Span
 Origin = Callable[[int, int], tuple[int, int]]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Draft:
     project: Project
     origins: Mapping[Path, tuple[Origin, ...]] = field(default_factory=dict)  # latest first

@@ -2,21 +2,20 @@
 
 from __future__ import annotations
 
-import ast
 import re
-from bisect import bisect_left, bisect_right
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterable, Iterator
+from functools import cache
 from pathlib import Path
 
 from gradfix._engine import seeds
+from gradfix._engine.outline import Outline, Unit, forward_calls
 from gradfix._interp import syntax
 from gradfix._interp.entries import Entry
+from gradfix._interp.records import Watched
 from gradfix._source.imports import ImportGraph
-from gradfix._source.project import Project, SourceFile
+from gradfix._source.project import Project
 from gradfix._torch import spellings
 
-_CLIMB_FROM_FORWARD_CALL = 6  # from a backward pass, the climb goes all the way
 _COMMON = 12  # files that mention a name; beyond that, only those that import it count
 _LEVELS_WITHOUT_TRAINING = 2  # of callers with no sign of training, after which the climb ends
 _SIGNS_OF_TRAINING = (b".step(", b"zero_grad", b"__main__", b".fit(", b".train(")
@@ -27,232 +26,171 @@ _CALLED_THROUGH_CLASS = spellings.words(
 _TORCH_METHODS = spellings.words(
     "forward backward step train eval update zero_grad __call__ __init__"
 )
-
-
-@dataclass(eq=False)
-class Unit:
-    """A module's body, a function or a method, with the functions nested in it."""
-
-    file: SourceFile
-    owner: str
-    node: ast.FunctionDef | ast.AsyncFunctionDef | None
-    height: int = 0
-    levels_without_training: int = 0
-    trains: bool = False
-    callers: list[Unit] = field(default_factory=list)
-    has_unseen_callers: bool = False
-    is_given_up: bool = False  # its run ended before it came to anything of interest
-
-    @property
-    def name(self) -> str:
-        return self.node.name if self.node else ""
-
-    @property
-    def key(self) -> tuple[Path, str, str]:
-        return self.file.path, self.owner, self.name
-
-
-class _Outline:
-    """The units of one file, by line."""
-
-    def __init__(self, file: SourceFile) -> None:
-        self.file = file
-        self.body = Unit(file, "", None)
-        self.units: list[Unit] = []
-        self._statements: list[tuple[ast.stmt, Unit | None]] = []
-        for statement in syntax.statements_in(file.tree.body):
-            if isinstance(statement, ast.ClassDef):
-                self._statements.append((statement, None))
-                for member in syntax.statements_in(statement.body):
-                    self._add(member, statement.name)
-            elif not self._add(statement, ""):
-                self._statements.append((statement, self.body))
-        self._starts = [statement.lineno for statement, _ in self._statements]
-        self._text = "\n".join(file.document.lines)
-
-    def _add(self, statement: ast.stmt, owner: str) -> bool:
-        if isinstance(statement, syntax.FUNCTIONS):
-            self.units.append(Unit(self.file, owner, statement))
-            self._statements.append((statement, self.units[-1]))
-        return isinstance(statement, syntax.FUNCTIONS)
-
-    def matching(self, pattern: re.Pattern[str]) -> Iterator[tuple[ast.stmt, Unit]]:
-        line, position, done = 1, 0, 0
-        for match in pattern.finditer(self._text):
-            line += self._text.count("\n", position, match.start())
-            position = match.start()
-            end = bisect_right(self._starts, line)
-            first = max(0, bisect_left(self._starts, line) - 1, done)
-            for statement, unit in self._statements[first:end]:
-                if unit is not None and line <= (statement.end_lineno or 0):
-                    done = end
-                    yield statement, unit
+_ALWAYS_WATCHED = spellings.BACKWARD_CALLS | {"step"}
 
 
 class EntryPoints:
-    def __init__(self, project: Project, graph: ImportGraph, seed_files: Iterable[Path]) -> None:
-        self._project, self._graph = project, graph
-        self._outlines: dict[Path, _Outline | None] = {}
-        self._climbed: set[tuple[Unit, bool]] = set()
-        self._related: dict[tuple[Path, bool], list[Path]] = {}
-        self._watched = set(spellings.BACKWARD_CALLS) | {"step"}
-        self.seeds = dict.fromkeys(unit for path in seed_files for unit in self._seeds(path))
-        self._watched.update(unit.name for unit in self.seeds if unit.trains)
-        self._units = list(self.seeds)
+    """An entry point depends only on the project, never on which of its files are checked."""
 
-    @property
-    def watched(self) -> frozenset[str]:
-        return frozenset(self._watched)
+    def __init__(
+        self,
+        project: Project,
+        graph: ImportGraph,
+        seed_files: Iterable[Path],
+        checked: Collection[Path],
+    ) -> None:
+        self._project, self._graph = project, graph
+        self._stems = {name for path in project.paths for name in (path.stem, path.parent.name)}
+        self._outlines: dict[Path, Outline | None] = {}
+        self._aliases: dict[Path, frozenset[str]] = {}
+        self._watched_from = cache(self._watched)
+        self._related_to = cache(self._related_files)
+        self._may_run_checked = graph.users(checked)
+        found = dict.fromkeys(unit for path in seed_files for unit in self._seeds(path))
+        self._backward_seeds = [unit for unit in found if unit.goes_backward]
+        self.forward_seeds = [u for u in found if u.forward_calls and u.file.path in checked]
+        self._training = self._climb(self._backward_seeds)
+        self.training = self._worth_running(self._training)
 
     def above(self, starts: Iterable[Unit]) -> list[Unit]:
         """These seeds and the code that may lead to them, callers first."""
-        found = dict.fromkeys(starts)
-        self._climb(found)
-        self._watched.update(unit.name for unit in found if unit.trains)
-        self._units = list(self.seeds | found)
-        return sorted(found, key=lambda u: (u.node is not None, -u.height, u.key))
+        return self._worth_running(self._climb(starts))
+
+    def _worth_running(self, heights: dict[Unit, int]) -> list[Unit]:
+        units = (unit for unit in heights if unit.file.path in self._may_run_checked)
+        return sorted(units, key=lambda unit: (unit.node is not None, -heights[unit], unit.key))
 
     def entry(self, unit: Unit) -> Entry:
-        if not unit.owner:
-            return Entry(unit.file.path, "", unit.name, unit not in self.seeds)
-        rivals = [
-            other
-            for other in self._units
-            if other.key[:2] == unit.key[:2] and other is not unit and other.trains
-            if not any(caller.key[:2] == unit.key[:2] for caller in other.callers)
-        ]
-        call = f".{unit.name}(".encode()
-        is_called = (
-            not rivals
-            and unit.trains
-            and any(call in self._project.data(p) for p in self._graph.imports)
+        path, is_mere_caller = unit.file.path, not (unit.goes_backward or unit.forward_calls)
+        watched = self._watched_from(path)
+        return Entry(path, watched, unit.owner, unit.name, is_mere_caller, self._is_sole(unit))
+
+    def _is_sole(self, unit: Unit) -> bool:
+        if not unit.owner or unit not in self._training:
+            return False
+        has_rival = any(
+            other.key[:2] == unit.key[:2]
+            and other is not unit
+            and not any(caller.key[:2] == unit.key[:2] for caller in other.callers or ())
+            for other in self._training
         )
-        return Entry(unit.file.path, unit.owner, unit.name, unit not in self.seeds, is_called)
+        call = f".{unit.name}(".encode()
+        return not has_rival and any(call in self._project.data(p) for p in self._graph.imports)
 
-    def is_reached_unseen(self, unit: Unit, unresolved: set[str]) -> bool:
-        """Whether a caller may exist that no run has followed into this unit."""
-        is_dispatched = bool(unit.owner) and unit.name in unresolved - _TORCH_METHODS
-        is_lost = any(caller.is_given_up for caller in unit.callers)
-        return unit.node is not None and (unit.has_unseen_callers or is_dispatched or is_lost)
-
-    def is_near_training(self, unit: Unit) -> bool:
-        """Whether its file steps an optimizer or, for a backward, a file that imports it does."""
-        paths = self._graph.users([unit.file.path], int(unit.trains))
-        return any(seeds.steps_optimizer(self._project.data(path)) for path in paths)
-
-    def training_beside(self, units: Iterable[Unit], paths: set[Path]) -> list[Unit]:
-        """Those whose backward one program may run together with code in these files."""
-        users = self._graph.users(paths, _IMPORT_STEPS)
-        return [
-            unit
-            for unit in units
-            if users and unit.trains
-            if not users.isdisjoint(self._graph.users([unit.file.path], _IMPORT_STEPS))
-        ]
+    def is_reached_unseen(self, unit: Unit, lost_in: set[Path]) -> bool:
+        """Whether a caller may exist that no run has followed into this unit. The runs that start
+        in the files `lost_in` have called a method of its name on an unknown object."""
+        may_be_dispatched = bool(unit.owner and lost_in) and unit.name not in _TORCH_METHODS
+        if may_be_dispatched and not lost_in.isdisjoint(self._graph.users([unit.file.path])):
+            return True
+        is_lost = any(caller.is_given_up for caller in unit.callers or ())
+        return unit.node is not None and (unit.has_unseen_callers or is_lost)
 
     def may_be_differentiated(self, path: Path, function: str) -> bool:
         """Whether code that is no seed, such as a call of `jacobian`, may go back through it."""
         texts = map(self._project.data, self._graph.users([path], _IMPORT_STEPS))
-        return function not in self._watched and any(
+        return function not in self._watched_from(path).names and any(
             function.encode() in data and seeds.differentiates_functions(data) for data in texts
         )
 
-    def _outline(self, path: Path) -> _Outline | None:
+    def _watched(self, path: Path) -> Watched:
+        """What leads to a backward pass, among the code that this file imports."""
+        files = self._graph.used([path])
+        units = [unit for unit in self._backward_seeds if unit.file.path in files]
+        found = set(units)
+        for unit in units:
+            callers = [u for u in unit.callers or () if u.file.path in files and u not in found]
+            found.update(callers)
+            units += callers
+        functions = {(unit.file.path, unit.name) for unit in units if unit.node}
+        names = {name for _, name in functions} | _ALWAYS_WATCHED
+        names.update(name for unit in units for name in self._aliases.get(unit.file.path, ()))
+        for unit in units:
+            nested = syntax.nested_functions(unit.node or unit.file.tree)
+            for _ in range(2):
+                leading = [n.name for n in nested if not names.isdisjoint(syntax.called_names(n))]
+                names.update(leading)
+                functions.update((unit.file.path, name) for name in leading)
+        return Watched(frozenset(names), frozenset(functions), _ALWAYS_WATCHED)
+
+    def _outline(self, path: Path) -> Outline | None:
         if path not in self._outlines:
             file = self._project.parsed(path)
-            self._outlines[path] = _Outline(file) if file else None
+            self._outlines[path] = Outline(file, self._is_in_project) if file else None
         return self._outlines[path]
+
+    def _is_in_project(self, module: str) -> bool:
+        """Also where it is found only through a changed `sys.path`."""
+        return not self._stems.isdisjoint(module.split("."))
 
     def _seeds(self, path: Path) -> Iterator[Unit]:
         outline = self._outline(path)
         if outline is None:
             return
-        names = seeds.backward_names(outline.file.document.text)
-        self._watched.update(names)
+        names = self._aliases[path] = seeds.backward_names(outline.file.document.text)
         for statement, unit in outline.matching(seeds.pattern_for(names)):
             trains, calls_forward = seeds.interest_in(statement, names)
-            if trains or unit.name == "training_step":
-                unit.trains = True
-                self._watch_nested(statement)
-            if unit.trains or calls_forward:
+            unit.goes_backward |= trains or unit.name == "training_step"
+            if calls_forward:
+                unit.forward_calls += ((path, *at) for at in forward_calls(statement))
+            if unit.goes_backward or unit.forward_calls:
                 yield unit
 
-    def _watch_nested(self, statement: ast.stmt) -> None:
-        nested = [n for n in syntax.walk(statement)[1:] if isinstance(n, syntax.FUNCTIONS)]
-        for _ in range(2):
-            self._watched.update(n.name for n in nested if self._watched & syntax.called_names(n))
-
-    def _climb(self, found: dict[Unit, None]) -> None:
-        frontier = list(found)
-        height = 0
-        while frontier:
-            height += 1
-            following: dict[Unit, None] = {}
-            for unit in frontier:
-                if (unit, unit.trains) not in self._climbed:
-                    self._climbed.add((unit, unit.trains))
-                    unit.callers = self._callers(unit)
-                for caller in unit.callers:
-                    if caller not in found or (unit.trains and not caller.trains):
-                        following[caller] = None
-                    if caller not in found:
-                        data = self._project.data(caller.file.path)
-                        shows_training = any(sign in data for sign in _SIGNS_OF_TRAINING)
-                        caller.levels_without_training = (
-                            0 if shows_training else unit.levels_without_training + 1
-                        )
-                    caller.height = max(caller.height, height)
-                    if unit.trains and not caller.trains and caller.node is not None:
-                        self._watched.add(unit.name)
-                        self._watch_nested(caller.node)
-                    caller.trains |= unit.trains
-            found.update(following)
-            frontier = [u for u in following if u.trains or height < _CLIMB_FROM_FORWARD_CALL]
-        for unit in found:  # a caller must be tried before what it calls
+    def _climb(self, starts: Iterable[Unit]) -> dict[Unit, int]:
+        """Each unit with its height, so that a caller is tried before what it calls."""
+        heights, idle = dict.fromkeys(starts, 0), dict[Unit, int]()
+        units = list(heights)
+        for unit in units:
+            if idle.get(unit, 0) >= _LEVELS_WITHOUT_TRAINING:
+                unit.has_unseen_callers |= unit.callers is None
+                continue
+            if unit.callers is None:
+                unit.callers = self._callers(unit)
             for caller in unit.callers:
-                caller.height = max(caller.height, unit.height + 1)
+                data = self._project.data(caller.file.path)
+                shows_training = any(sign in data for sign in _SIGNS_OF_TRAINING)
+                levels = 0 if shows_training else idle.get(unit, 0) + 1
+                if caller not in heights or levels < idle.get(caller, 0):
+                    idle[caller] = levels
+                    heights.setdefault(caller, heights[unit] + 1)
+                    units.append(caller)
+        for unit in heights:
+            for caller in unit.callers or ():
+                if caller in heights:
+                    heights[caller] = max(heights[caller], heights[unit] + 1)
+        return heights
 
     def _callers(self, unit: Unit) -> list[Unit]:
+        unit.has_unseen_callers = False
         if unit.node is None:
             return []
-        if unit.levels_without_training >= _LEVELS_WITHOUT_TRAINING:
-            unit.has_unseen_callers = True
-            return []
         is_implicit = bool(unit.owner) and unit.name in _CALLED_THROUGH_CLASS
+        is_method = bool(unit.owner) and not is_implicit
         name = unit.owner if is_implicit else unit.name
-        spelled = rf"\.{name}\b" if unit.owner and not is_implicit else rf"{name}\b"
+        spelled = rf"\.{name}\b" if is_method else rf"{name}\b"
         in_bytes = re.compile(spelled.encode() if name.isascii() else b"")
-        paths = [
-            path
-            for path in self._related_files(unit.file.path, is_method=bool(unit.owner))
-            if in_bytes.search(self._project.data(path))
-        ]
+        related = self._related_to(unit.file.path, bool(unit.owner))
+        paths = [path for path in related if in_bytes.search(self._project.data(path))]
         mentions = len(paths)
         if mentions > _COMMON:  # most of them will mean something else by it
             near = self._graph.users([unit.file.path], 1)
             paths = [path for path in paths if path in near]
-            paths = paths if unit.trains else paths[: _COMMON // 2]
         callers: dict[Unit, None] = {}
         for path in paths:
             outline = self._outline(path)
             unit.has_unseen_callers |= outline is None
-            for statement, caller in outline.matching(re.compile(spelled)) if outline else ():
-                is_own = is_implicit and caller.key[:2] == unit.key[:2]
-                if caller is not unit and not is_own and name in syntax.mentioned_names(statement):
+            if outline is None:
+                continue
+            for statement, caller in outline.matching(re.compile(spelled)):
+                is_own = caller is unit or (is_implicit and caller.key[:2] == unit.key[:2])
+                if not is_own and outline.may_refer_to(statement, name, is_method=is_method):
                     callers[caller] = None
         unit.has_unseen_callers |= len(paths) < mentions
-        return list(callers) if unit.trains else self._some_of(unit, list(callers))
+        return list(callers)
 
-    def _some_of(self, unit: Unit, callers: list[Unit]) -> list[Unit]:
-        """For a `.forward` call, a few callers show what it is called on as well as all do."""
-        unit.has_unseen_callers |= len(callers) > _COMMON
-        return callers[:_COMMON]
-
-    def _related_files(self, path: Path, *, is_method: bool) -> list[Path]:
+    def _related_files(self, path: Path, is_in_class: bool) -> list[Path]:
         """Files that may call into this one: a method's caller need not import its class."""
-        if (path, is_method) not in self._related:
-            related = self._graph.users([path], _IMPORT_STEPS)
-            if is_method:
-                related |= self._graph.used(self._graph.users([path], 1), 1)
-            self._related[path, is_method] = [path, *sorted(related - {path})]
-        return self._related[path, is_method]
+        related = self._graph.users([path], _IMPORT_STEPS)
+        if is_in_class:
+            related |= self._graph.used(self._graph.users([path], 1), 1)
+        return [path, *sorted(related - {path})]

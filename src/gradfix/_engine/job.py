@@ -41,7 +41,6 @@ class Job:
     choices: Choices
     checked: frozenset[Path]
     seeds: list[Path]  # the files to look for backward and `.forward` calls in
-    glanced_files: frozenset[Path]  # where a glance may do
     parsed_anyway: set[Path]  # so that each broken one is named
     _suppressions: dict[Path, Suppressions] = field(default_factory=dict)
     _failures: dict[Path, str] = field(default_factory=dict)
@@ -78,14 +77,14 @@ class Job:
         self._failures[path] = f"internal error ({type(error).__name__}: {error}); please report it"
 
     def _repair(self) -> Result:
-        points = EntryPoints(self.project, self.graph, self.seeds)
-        analyses = survey(self._draft, points, self.glanced_files, self._fail)
+        points = EntryPoints(self.project, self.graph, self.seeds, self.checked)
+        analyses = survey(self._draft, points, self._fail)
         files = (self.project.parsed(path) for path in self.seeds if path in self.checked)
         followed = [
             c for file in files if file for c in coverage.of_file(file, analyses, self._presenter)
         ]
         policy = Policy(self._is_editable, self._is_wanted, points.may_be_differentiated)
-        planner = Planner(self._draft, analyses, points.watched, policy)
+        planner = Planner(self._draft, analyses, policy)
         verdicts = [verdict for verdict in planner.settle() if self._is_shown(verdict)]
         return Result(
             findings=tuple(map(self._presenter.finding, verdicts)),

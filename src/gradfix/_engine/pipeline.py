@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from gradfix._engine.coverage import of_unread
 from gradfix._engine.findings import display_path
+from gradfix._engine.garbage import collected_between_runs
 from gradfix._engine.job import Choices, Job
 from gradfix._engine.options import Options
 from gradfix._engine.seeds import may_hold_seed
@@ -25,7 +26,6 @@ from gradfix._torch.library import Torch
 # Up to this size every file is parsed, so that each broken one is named. Beyond it, a file is
 # parsed only if it is named outright, may hold a fault, or leads to or from one that may.
 _BYTES_PARSED_ANYWAY = 1_000_000
-_BYTES_READ_THOROUGHLY = 5_000_000  # see `survey`
 
 
 def run(paths: Sequence[Path], options: Options) -> Result:
@@ -83,7 +83,7 @@ def _run_project(
 ) -> Result:
     project = Project(root, dict.fromkeys((*found.files, *others)), given)
     parsed_anyway = _parsed_anyway(project, found)
-    with deep_recursion():
+    with deep_recursion(), collected_between_runs():
         jobs = list(_jobs(project, found, choices, parsed_anyway))
         results = run_jobs(jobs, options.workers, options.on_progress)
         for path in parsed_anyway.difference(*(job.parsed_anyway for job in jobs)):
@@ -132,10 +132,7 @@ def _jobs(
 ) -> Iterator[Job]:
     checked = frozenset(found.files)
     graph = ImportGraph(project, Torch().owns)
-    if len(checked) == len(project.paths):
-        relevant = set(checked)
-    else:  # code elsewhere that runs the checked files, or is run by them
-        relevant = graph.users(checked, len(project.paths)) | graph.used(checked, 2)
+    relevant = graph.used(graph.users(checked))  # all that may run together with checked code
     waiting = dict.fromkeys(
         path
         for path in project.paths
@@ -146,19 +143,12 @@ def _jobs(
             skips_prose=path not in parsed_anyway and not is_notebook(path),
         )
     )
-    glanced_files = frozenset(waiting if _is_very_large(project, project.paths) else ())
-    glanced_files -= frozenset() if _is_very_large(project, checked) else checked
     while waiting:
         component = graph.component(next(iter(waiting)))
         seeds = sorted(component & waiting.keys())
         for path in seeds:
             del waiting[path]
-        yield Job(project, graph, choices, checked, seeds, glanced_files, component & parsed_anyway)
-
-
-def _is_very_large(project: Project, paths: Iterable[Path]) -> bool:
-    scripts = (path for path in paths if not is_notebook(path))
-    return sum(len(project.data(path)) for path in scripts) > _BYTES_READ_THOROUGHLY
+        yield Job(project, graph, choices, checked, seeds, component & parsed_anyway)
 
 
 def _merged(results: Sequence[Result], files_checked: int) -> Result:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
-from gradfix._engine.analysis import Analysis, Key, Proposal, analyse, function_key
+from gradfix._engine.analysis import Analysis, Key, Proposal, Run, analyse, function_key
 from gradfix._engine.draft import Draft
 from gradfix._engine.recheck import Attempt, objection
 from gradfix._engine.witness import shortened
@@ -51,15 +51,14 @@ class Policy(NamedTuple):
 
 
 class Planner:
-    def __init__(
-        self, draft: Draft, analyses: dict[Entry, Analysis], watched: frozenset[str], policy: Policy
-    ) -> None:
+    def __init__(self, draft: Draft, analyses: dict[Entry, Analysis], policy: Policy) -> None:
         self.draft = self._first_draft = draft
         self.analyses = analyses
-        self._watched, self._policy = watched, policy
+        self._policy = policy
         self._doubted: dict[tuple[Key, str], Doubt] = {}  # by the fix's description
         self._first = {proposal.key: proposal for proposal in self._proposals()}
         self._included: list[Verdict] = []
+        self._alike_drafts = [draft]  # since the last fix that changed what a run does
         self._settled: dict[Key, Verdict] = {}  # passed but not made, or with no fix that passes
         self._tried: dict[Key, int] = {}
         self._times_made: Counter[Key] = Counter()
@@ -76,7 +75,7 @@ class Planner:
     def _second_chances(self) -> list[Attempt]:
         """A fix that failed may pass after later ones, and must not be left to a second run."""
         for key, verdict in list(self._settled.items()):
-            if verdict.objection and verdict.base is not self.draft:
+            if verdict.objection and verdict.base not in self._alike_drafts:
                 del self._settled[key], self._tried[key]
         return self._next_batch()
 
@@ -176,31 +175,34 @@ class Planner:
             return error.reason
         touched = {function_key(self.draft, at.path, self._function_at(at)) for at in _spans(edits)}
         keys = {proposal.key for proposal, _ in batch}
-        analyses, doubt = {}, None
+        safe = [attempt for attempt in batch if attempt[1].is_safe]
+        is_made = self._policy.is_wanted(self._verdict(batch[0]))
+        analyses = {}
         for entry, before in self.analyses.items():
             own = [proposal for proposal in before.proposals if proposal.key in keys]
             if not own and touched.isdisjoint(before.visited):
                 continue
             is_same = _is_same_run(batch, own) and keys.isdisjoint(before.held_back)
-            if is_same and len(own) == len(before.proposals):  # no other fix needs its new places
-                analyses[entry] = replace(before, proposals=[])
+            if is_same and (not is_made or len(own) == len(before.proposals)):
+                analyses[entry] = replace(before, proposals=[])  # no other fix needs its new places
                 continue
-            after = analyses[entry] = analyse(draft, entry, self._watched, before)
-            if not is_same and (reason := objection(before.summary, after.summary, batch)):
+            run = Run(draft, entry, before)
+            if not is_same and (reason := objection(before.summary, run.summary, batch)):
                 return reason
-            if any(p.key in keys and p.failing is None for p in after.proposals):
+            if run.still_reports([proposal for proposal, _ in batch]):
                 return "the finding would remain"
-            if not is_same and not doubt:
-                doubt = self._doubt(entry, after, [a for a in batch if a[1].is_safe], batch)
-        return doubt or (draft, analyses)
+            if safe and not is_same and (doubt := self._doubt(entry, run.analysis, safe, batch)):
+                return doubt
+            if is_made:
+                analyses[entry] = run.analysis
+            del run  # so that the next run can collect it
+        return draft, analyses
 
     def _doubt(
         self, entry: Entry, after: Analysis, safe: Sequence[Attempt], batch: Sequence[Attempt]
     ) -> Doubt | None:
         """Why fixes that have passed are not safe after all."""
         before = self.analyses[entry]
-        if not safe:
-            return None
         if not before.summary.faults and any(
             (edit.at.path, self.draft.original_line(*edit.at[:3])) in before.statements
             for proposal, candidate in safe
@@ -212,7 +214,7 @@ class Planner:
                 f"`{entry.path.name}` runs this code without raising, and may get other numbers"
             )
         if before.proven is None:
-            before.proven = analyse(self.draft, entry, self._watched, before).proven
+            before.proven = analyse(self.draft, entry, before).proven
         assert before.proven is not None and after.proven is not None
         if not (before.guesses or after.guesses) or not objection(
             before.proven, after.proven, batch
@@ -237,6 +239,11 @@ class Planner:
             self._settled.update((verdict.proposal.key, verdict) for verdict in verdicts)
             return False
         self._advance(draft, analyses)
+        is_tidy = all(
+            _stage(proposal) is Stage.TIDY and not proposal.related_passes for proposal, _ in batch
+        )
+        is_alike = is_tidy and all(candidate.is_safe for _, candidate in batch)
+        self._alike_drafts = [*self._alike_drafts, draft] if is_alike else [draft]
         related_passes = frozenset().union(
             *(verdict.proposal.related_passes for verdict in verdicts)
         )
@@ -257,7 +264,7 @@ class Planner:
             if entry in rechecked:
                 self.analyses[entry] = rechecked[entry]
             elif any(draft.has_shifted(at, since=self.draft) for at in _targets(before)):
-                self.analyses[entry] = analyse(draft, entry, self._watched, before)
+                self.analyses[entry] = analyse(draft, entry, before)
         self.draft = draft
 
     def _placed(self, verdict: Verdict) -> Verdict:

@@ -81,7 +81,7 @@ def run_update(m: Machine, node: ast.AugAssign) -> None:
         return
     owner = m.evaluate(target.value) if isinstance(target, (ast.Attribute, ast.Subscript)) else NONE
     if isinstance(owner, (Instance, Table)):
-        m.note_side_effect(owner.born if isinstance(owner, Table) else owner.shadow.time)
+        m.note_side_effect(owner.born if isinstance(owner, Table) else owner.shadow.time, result)
     if isinstance(target, ast.Subscript):
         containers.set_item(m, owner, m.evaluate(target.slice), result, target)
     elif isinstance(target, ast.Attribute):

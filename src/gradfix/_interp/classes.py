@@ -238,6 +238,12 @@ def _is_property(cls: Class, name: str) -> bool:
     return any(a.node and len(syntax.definitions(a.node).get(name, ())) > 1 for a in cls.ancestors)
 
 
+def _birth(owner: Value) -> int:
+    if isinstance(owner, Instance):
+        return owner.shadow.time
+    return owner.time if isinstance(owner, Term) and owner.kind is Kind.CALL else 0
+
+
 def set_attribute(m: Machine, owner: Value, name: str, value: Value, node: Node) -> None:
     target = node if isinstance(node, ast.Attribute) else None
     live = m.live
@@ -245,7 +251,7 @@ def set_attribute(m: Machine, owner: Value, name: str, value: Value, node: Node)
         m.live = m.guards.both(live, guard)
         if not m.live:
             continue
-        m.changes.append((m.time, option.shadow.time if isinstance(option, Instance) else 0))
+        born = _birth(option)
         member = (
             class_member(m, option.cls, name)
             if isinstance(option, Instance) and _is_property(option.cls, name)
@@ -254,15 +260,16 @@ def set_attribute(m: Machine, owner: Value, name: str, value: Value, node: Node)
         if isinstance(member, Function) and member.setter is not None:
             m.call(member.setter, Call(node, [option, value]))
         elif isinstance(option, Instance):
-            m.write(option.cells, name, value, option.shadow.guard, target, option)
+            guard = option.shadow.guard
+            m.note_store(born, m.write(option.cells, name, value, guard, target, option))
         elif isinstance(option, (Class, Module)) and option.scope is not None:
             names.read(m, option.scope, name)
-            m.write(option.scope.cells, name, value, TRUE, target, option)
+            m.note_store(born, m.write(option.scope.cells, name, value, TRUE, target, option))
         elif isinstance(option, Term):
             m.emit(Kind.SET_ATTRIBUTE, node, name, option, [m.snapshot(value, node)])
             if not m.library.is_state(name):
                 cells = m.term_cells.setdefault(option.origin, {})
-                m.write(cells, name, value, TRUE, target, option)
+                m.note_store(born, m.write(cells, name, value, TRUE, target, option))
         else:
             m.emit(Kind.ESCAPE, node, args=[m.snapshot(value, node)])
     m.live = live

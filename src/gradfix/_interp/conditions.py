@@ -51,7 +51,9 @@ def _is_passing(part: Hashable, depth: int = 6) -> bool:
 def _across(m: Machine, value: Choice, test: Callable[[Value], int]) -> int:
     holds = FALSE
     for guard, inner in value.options:
-        holds = m.guards.either(holds, m.guards.both(guard, test(inner)))
+        with m.guards.beside(guard):
+            own = test(inner)
+        holds = m.widening.small(m.guards.either(holds, m.guards.both(guard, own)), m.live)
     return holds
 
 
@@ -170,7 +172,8 @@ def _age(identity: Hashable) -> int:
 def _term_equals(m: Machine, term: Term, constant: Any) -> int:
     if constant is None:
         called = term.name or (term.receiver.name if isinstance(term.receiver, Term) else "")
-        if term.kind in _NEVER_NONE and called.rpartition(".")[2] not in _MAY_GIVE_NONE:
+        is_something = term.kind in _NEVER_NONE and not (term.event and term.event.may_be_none)
+        if is_something and called.rpartition(".")[2] not in _MAY_GIVE_NONE:
             return FALSE
         return m.guards.without(unknown_condition(m, "none", term.origin), truth(m, term))
     if isinstance(constant, int) and (periodic := _periodic(m, term, constant)) is not None:

@@ -23,7 +23,7 @@ from gradfix._interp.containers import (
     whole_number,
 )
 from gradfix._interp.machine import Machine
-from gradfix._interp.records import Call
+from gradfix._interp.records import Call, Change
 from gradfix._interp.values import NONE, Const, Count, Instance, Kind, Seq, Table, Value
 
 _STRING_METHODS = frozenset(
@@ -79,7 +79,7 @@ def sequence_method(m: Machine, items: Seq, name: str, call: Call) -> Value | No
         items.is_exact = False
     else:
         return None
-    note_change(m, items)
+    note_change(m, items, first if name in ("append", "add", "extend") else None)
     return NONE
 
 
@@ -162,7 +162,8 @@ def table_method(m: Machine, table: Table, name: str, call: Call) -> Value | Non
 
 
 def forget(m: Machine, table: Table | Instance, keys: Sequence[Hashable]) -> None:
-    m.changes.append((m.time, 0))
+    born = table.born if isinstance(table, Table) else table.shadow.time
+    m.changes.append(Change(m.time, born, None))
     for key in keys:
         binding = table.cells.get(key)
         while binding is not None:

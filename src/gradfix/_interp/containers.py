@@ -91,8 +91,8 @@ def pick(m: Machine, node: Node, values: Sequence[Value]) -> Term:
     return m.emit(Kind.PICK, node, args=[m.snapshot(value, node) for value in values])
 
 
-def note_change(m: Machine, container: Seq | Table) -> None:
-    m.note_side_effect(container.born)
+def note_change(m: Machine, container: Seq | Table, added: Value | None = None) -> None:
+    m.note_side_effect(container.born, added)
     for trip in m.trip.stack() if m.trip else ():
         if not trip.loop.is_exact and trip.start > container.born:
             container.is_exact = False
@@ -234,11 +234,10 @@ def set_item(m: Machine, container: Value, index: Value, value: Value, node: Nod
     elif isinstance(inner, Table):
         key = key_of(m, index)
         if not isinstance(index, Const):
-            note_change(m, inner)
+            note_change(m, inner, value)
         inner.keys[key] = index
-        m.changes.append((m.time, inner.born))
         target = node if isinstance(node, ast.Subscript) else None
-        m.write(inner.cells, key, value, TRUE, target, inner)
+        m.note_store(inner.born, m.write(inner.cells, key, value, TRUE, target, inner))
         if inner.fields_of is not None:
             name = index.value if isinstance(index, Const) else key
             m.write(inner.fields_of.cells, name, value, TRUE)
@@ -259,7 +258,7 @@ def set_item(m: Machine, container: Value, index: Value, value: Value, node: Nod
 
 
 def _set_entry(m: Machine, items: Seq, index: Value, value: Value) -> None:
-    m.note_side_effect(items.born)
+    m.note_side_effect(items.born, value if getattr(value, "kind", None) is Kind.UPDATE else None)
     found, number = positions(m, items), whole_number(index)
     if found is not None and number is not None and -len(found) <= number < len(found):
         changes = [(found[number], m.live)]

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from gradfix._interp import budgets, classes, loops, names, syntax
 from gradfix._interp.functions import define_function
 from gradfix._interp.guards import FALSE, TRUE
 from gradfix._interp.machine import Machine
-from gradfix._interp.records import Call, Execution
+from gradfix._interp.records import Call, Execution, Watched
 from gradfix._interp.values import NONE, Class, Const, Function, Instance, Kind, Term, Value
 from gradfix._source.project import Location
 
@@ -22,11 +22,11 @@ _STEPS_WORTH_REPEATING = 8_000
 @dataclass(frozen=True, order=True)
 class Entry:
     path: Path
+    watched: Watched = field(compare=False)
     owner: str = ""  # the class
     function: str = ""  # empty for the module's body
     is_mere_caller: bool = False  # it holds no call of interest itself
     is_sole: bool = False  # the one watched method of its class, which the project calls
-    is_glance: bool = False  # a short run, to see whether a full one is worth while
 
 
 def run_entry(m: Machine, entry: Entry) -> None:

@@ -44,7 +44,8 @@ def condition(m: Machine, node: ast.expr) -> int:
         m.live = m.guards.both(before, undecided)
         if m.live:
             with m.guards.beside(undecided):
-                undecided = m.guards.both(undecided, condition(m, part) ^ flip)
+                test = m.widening.small(condition(m, part), m.live)
+            undecided = m.guards.both(undecided, test ^ flip)
     m.live = before
     return undecided ^ flip
 
@@ -90,7 +91,7 @@ def _boolean_operation(m: Machine, node: ast.BoolOp) -> Value:
 
 
 def _conditional(m: Machine, node: ast.IfExp) -> Value:
-    test, before = condition(m, node.test), m.live
+    test, before = m.widening.small(condition(m, node.test), m.live), m.live
     options: list[Option] = []
     for guard, branch in ((test, node.body), (test ^ 1, node.orelse)):
         m.live = m.guards.both(before, guard)

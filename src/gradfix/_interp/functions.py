@@ -79,12 +79,12 @@ def _decorate(m: Machine, function: Value, decorator: Value, node: ast.expr) -> 
 def call_function(m: Machine, function: Function, call: Call) -> Value:
     node = function.node
     if function.style == "dispatched" or node in m.too_long or _is_over_budget(m, function):
-        if function.name in m.watched:
+        if m.watches(function):
             m.gap = m.gap or m.gap_here(f"a call of `{function.name}` is nested too deeply")
         return m.emit_call(Kind.SKIPPED, function.name, None, call)
     if isinstance(node, ast.Lambda) or not syntax.is_generator(node):
-        is_wary = m.guard_steps_per_call is not None and function.name not in m.watched
-        return _run_warily(m, function, call) if is_wary else _run(m, function, call, None)
+        run = partial(_run, m, function, call, None)
+        return run() if m.watches(function) else m.library.side_call(m, function, call, run)
 
     def produce(consume: Callable[[Value], None]) -> None:
         _run(m, function, call, consume)
@@ -92,33 +92,12 @@ def call_function(m: Machine, function: Function, call: Call) -> Value:
     return Stream(produce, is_context=function.style == "context")
 
 
-def _run_warily(m: Machine, function: Function, call: Call) -> Value:
-    """Give up a call whose own conditions grow out of hand, and forget on which it raises."""
-    state = m.frame, m.execution, m.exits, m.on_yield, m.deadline, m.trip, m.mode
-    live, raised, milestones, effort = m.live, list(m.raised), m.milestones, m.guards.effort
-    first = len(m.frames)
-    try:
-        result = _run(m, function, call, None, m.guard_steps_per_call)
-    except budgets.BrokenOffError:
-        if m.milestones > milestones:
-            raise budgets.EntangledError from None
-        m.frame, m.execution, m.exits, m.on_yield, m.deadline, m.trip, m.mode = state
-        m.live = live
-        for frame in m.frames[first:]:
-            frame.end = min(frame.end, m.tick())
-        if function.name != "__init__":
-            m.too_long.add(function.node)
-        result = m.emit_call(Kind.SKIPPED, function.name, None, call)
-    m.live, m.raised = live, raised
-    if caller := next((f for f in m.frame.stack() if f.guard_limit is not None), None):
-        caller.guard_limit = (caller.guard_limit or 0) + m.guards.effort - effort
-    return result
-
-
 def _is_over_budget(m: Machine, function: Function) -> bool:
     if m.frame.depth > budgets.CALL_DEPTH:
         return True
-    if m.is_overdue and function.name not in m.watched:
+    if m.is_overdue and not m.watches(function):
+        return True
+    if m.is_idle and not m.watches(function) and not m.library.may_steer(function):
         return True
     node = function.node
     repeats = sum(1 for f in m.frame.stack() if f.function is not None and f.function.node is node)
@@ -146,21 +125,22 @@ def _run(
     function: Function,
     call: Call,
     consume: Callable[[Value], None] | None,
-    guard_steps: int | None = None,
 ) -> Value:
     outer, entered, mode = m.frame, m.live, m.mode
     scope = Scope(function.scope.file, function.scope, entered)
     frame = Frame(
         scope.file, scope, m.tick(), outer, m.execution, call, function, depth=outer.depth + 1
     )
-    frame.guard_limit = guard_steps and m.guards.effort + guard_steps
     saved = m.execution, m.exits, m.on_yield, m.deadline
     m.frames.append(frame)
     m.frame, m.exits, m.on_yield = frame, Exits(), consume
-    if function.name in m.watched:
-        m.deadline = None
+    idle_since = m.idle_since
+    if m.watches(function):
+        m.deadline = m.idle_since = None
     elif m.deadline is None and consume is None:
-        m.deadline = m.effort + budgets.STEPS_PER_SIDE_CALL
+        m.deadline = m.time + budgets.STEPS_PER_SIDE_CALL
+        m.guard_deadline = m.guards.effort + budgets.GUARD_STEPS_PER_SIDE_CALL
+        m.idle_since = m.time if m.trip and syntax.is_discarded(call.node, saved[0].node) else None
     _bind_parameters(m, function, call)
     inner_modes = [m.library.mode_inside(m, context) for context in function.contexts]
     m.mode = next((inner for inner in inner_modes if inner is not None), mode)
@@ -175,6 +155,8 @@ def _run(
         m.emit(Kind.ESCAPE, call.node, args=[result])
     if saved[3] is None and m.is_overdue and function.name != "__init__":
         m.too_long.add(function.node)
+    if m.deadline != saved[3]:
+        m.idle_since = idle_since
     frame.result, frame.end, m.frame = result, m.tick(), outer
     m.execution, m.exits, m.on_yield, m.deadline = saved
     return result
@@ -183,18 +165,23 @@ def _run(
 def _run_body(m: Machine, node: Definition, entered: int) -> Value:
     if isinstance(node, ast.Lambda):
         return m.evaluate(node.body)
+    ends, milestones = m.ends, m.milestones
     m.run_block(node.body)
-    return _result(m, m.frame, entered)
-
-
-def _result(m: Machine, frame: Frame, entered: int) -> Value:
-    returns = [*frame.returns, (m.live, NONE)]
-    for guard, _ in frame.returns:
-        m.live = m.guards.either(m.live, guard)
-    if m.live:
+    returns = [*m.frame.returns, (m.live, NONE)]
+    if m.ends == ends and m.on_yield is None:
+        m.live = entered
         return m.choose(returns)
-    m.live = entered  # it always raises: an abstract method, or a check that is not understood
-    return m.emit_call(Kind.SKIPPED, "", None, frame.call or Call(m.execution.node, []))
+    for guard, _ in m.frame.returns:
+        m.live = m.guards.either(m.live, guard)
+    if not m.live:
+        m.live = entered  # it always raises: an abstract method, or a check that is not understood
+        return m.emit_call(Kind.SKIPPED, "", None, m.frame.call or Call(m.execution.node, []))
+    result = m.choose(returns)
+    is_worth_keeping = m.raised and m.guards.size(m.live) <= budgets.GUARD_SIZE
+    if m.on_yield is None and m.milestones == milestones and not is_worth_keeping:
+        m.resume(entered)
+        m.ends = ends
+    return result
 
 
 def _bind_parameters(m: Machine, function: Function, call: Call) -> None:
@@ -244,7 +231,7 @@ def is_watched_callable(m: Machine, value: Value) -> bool:
         return False
     if isinstance(value.node, ast.Lambda):
         return not m.watched.isdisjoint(syntax.called_names(value.node))
-    return value.name in m.watched
+    return m.watches(value)
 
 
 def receiver_of(frame: Frame) -> Value | None:

@@ -18,6 +18,13 @@ TRUE = 1
 _GROUP = 32  # a rank is a group, shifted by this, and the number of the variable
 
 
+Clauses = tuple[tuple[int, ...], ...]  # of each, one guard holds
+
+
+class _TooLargeError(Exception):
+    pass
+
+
 class Remainder(NamedTuple):
     """`counter % period`, as the subject of a test."""
 
@@ -26,19 +33,25 @@ class Remainder(NamedTuple):
 
 
 class Guards:
-    def __init__(self, budget: int = budgets.THOROUGH.guard_steps) -> None:
+    def __init__(self, budget: int = budgets.GUARD_STEPS) -> None:
         self._nodes: list[tuple[int, int, int]] = [(-1, FALSE, FALSE)]  # variable, low, high
         self._unique: dict[tuple[int, int, int], int] = {}
         self._conjunctions: dict[tuple[int, int], int] = {}
         self._plausible: dict[int, int] = {}
+        self._sizes: dict[int, int] = {0: 0}
+        self._switches: dict[tuple[Clauses, Clauses], int] = {}
+        self.meanings: dict[int, tuple[Clauses, Clauses]] = {}  # of switches: off, and on
+        self._loose: set[tuple[int, int]] = set()  # conjunctions that are no part of a diagram
+        self._patience = 0
         self._expected: list[bool | None] = []
         self._passing: list[bool] = []
-        self._ranks: list[int] = []  # the lowest decides first
+        self._ranks: list[int] = []  # the highest decides first
         self._neighbour: int | None = None  # the variable beside which new ones are ranked
         self._tests: dict[int, tuple[Hashable, Hashable]] = {}  # by variable: subject and test
         self._budget = self._limit = budget
         # Not expected, but possible. One variable serves every link that may or may not exist.
         self.doubt = self.variable(expected=False)
+        self._ranks[0] = 1 << 2 * _GROUP
 
     def variable(self, *, expected: bool | None = None, passing: bool = False) -> int:
         """A new unknown. A `passing` one holds for one trip of a loop, unlike a setting."""
@@ -55,7 +68,7 @@ class Guards:
         `a1 and b1`, `a2 and b2`, ... ranked after every `a`, each pair would double the diagram."""
         outer = self._neighbour
         if guard > TRUE:
-            self._neighbour = self._nodes[guard >> 1][0]
+            self._neighbour = self._nodes[guard >> 1][0] or outer
         try:
             yield
         finally:
@@ -79,15 +92,27 @@ class Guards:
         return len({remainder.counter for remainder in remainders}) < len(remainders)
 
     def _tests_in(self, *guards: int) -> set[tuple[Hashable, Hashable]]:
-        variables = set()
-        waiting, seen = [guard >> 1 for guard in guards], {0}
-        while waiting and self._tests:
-            if (index := waiting.pop()) not in seen:
-                seen.add(index)
-                variable, low, high = self._nodes[index]
-                variables.add(variable)
-                waiting += (low >> 1, high >> 1)
+        variables = {self._nodes[index][0] for index in self._nodes_of(*guards)}
         return {self._tests[variable] for variable in variables & self._tests.keys()}
+
+    def is_passing(self, *guards: int) -> bool:
+        return any(self._passing[self._nodes[index][0]] for index in self._nodes_of(*guards))
+
+    def size(self, guard: int) -> int:
+        known = self._sizes.get(guard >> 1)
+        if known is None:
+            known = self._sizes[guard >> 1] = len(self._nodes_of(guard))
+        return known
+
+    def _nodes_of(self, *guards: int) -> set[int]:
+        waiting, seen, nodes = [guard >> 1 for guard in guards], {0}, self._nodes
+        for index in waiting:
+            if index not in seen:
+                seen.add(index)
+                _, low, high = nodes[index]
+                waiting += (low >> 1, high >> 1)
+        seen.remove(0)
+        return seen
 
     @property
     def effort(self) -> int:
@@ -103,12 +128,39 @@ class Guards:
             left, right = right, left
         if left <= TRUE:
             return right if left else FALSE
-        if left ^ 1 == right:
-            return FALSE
         known = self._conjunctions.get((left, right))
         if known is None:
-            known = self._conjunctions[left, right] = self._conjoin(left, right)
+            done = len(self._conjunctions)
+            if done > self._limit:
+                raise budgets.EntangledError
+            self._patience = done + budgets.STEPS_PER_CONJUNCTION
+            try:
+                known = self._conjoin(left, right)
+            except _TooLargeError:
+                known = self._conjunctions[left, right] = self._stand_in_for_both(left, right)
+                self._loose.add((left, right))
         return known
+
+    def _stand_in_for_both(self, left: int, right: int) -> int:
+        guard = self.switch(((left ^ 1, right ^ 1),), ((left,), (right,)))
+        for part in (left, right):
+            self._conjunctions[part, guard] = guard
+            self._conjunctions[part ^ 1, guard] = FALSE
+            self._loose.add((part, guard))
+        return guard
+
+    def switch(self, if_off: Clauses, if_on: Clauses) -> int:
+        """A variable that stands for more than a diagram should hold."""
+        if (if_off, if_on) not in self._switches:
+            may_be_off, may_be_on = (
+                all(any(map(self.plausible, clause)) for clause in side) for side in (if_off, if_on)
+            )
+            self.meanings[len(self._expected)] = if_off, if_on
+            self._switches[if_off, if_on] = self.variable(
+                expected=None if may_be_on == may_be_off else may_be_on,
+                passing=self.is_passing(*(guard for clause in if_on for guard in clause)),
+            )
+        return self._switches[if_off, if_on]
 
     def either(self, left: int, right: int) -> int:
         if not left or left == right:
@@ -132,7 +184,7 @@ class Guards:
             return guard
         known = self._plausible.get(guard)
         if known is None:
-            variable, low, high = self._split(guard)
+            variable, low, high = self.split(guard)
             expected = self._expected[variable]
             if expected is None:
                 known = self._node(variable, self.plausible(low), self.plausible(high))
@@ -143,7 +195,7 @@ class Guards:
 
     def suspected(self, guard: int) -> int:
         """Like `plausible`, but given that every link which is in doubt exists."""
-        if guard > TRUE and (split := self._split(guard))[0] == 0:
+        if guard > TRUE and (split := self.split(guard))[0] == 0:
             guard = split[2]
         return self.plausible(guard)
 
@@ -155,7 +207,7 @@ class Guards:
             if part <= TRUE:
                 return part
             if part not in seen:
-                variable, low, high = self._split(part)
+                variable, low, high = self.split(part)
                 low, high = project(low), project(high)
                 passing = self._passing[variable]
                 seen[part] = self.either(low, high) if passing else self._node(variable, low, high)
@@ -163,19 +215,30 @@ class Guards:
 
         return project(self.plausible(guard))
 
-    def _split(self, guard: int) -> tuple[int, int, int]:
+    def split(self, guard: int) -> tuple[int, int, int]:
         variable, low, high = self._nodes[guard >> 1]
         return variable, low ^ (guard & 1), high ^ (guard & 1)
 
     def _conjoin(self, left: int, right: int) -> int:
-        if len(self._conjunctions) > self._limit:
-            raise budgets.EntangledError
-        # Written out rather than with `_split`: this is the hottest code of all.
+        if left == right:
+            return left
+        if left > right:
+            left, right = right, left
+        if left <= TRUE:
+            return right if left else FALSE
+        if left ^ 1 == right:
+            return FALSE
+        known = self._conjunctions.get((left, right))
+        if known is not None and (left, right) not in self._loose:
+            return known
+        if len(self._conjunctions) > self._patience:
+            raise _TooLargeError
+        # Written out rather than with `split`: this is the hottest code of all.
         first, left_low, left_high = self._nodes[left >> 1]
         second, right_low, right_high = self._nodes[right >> 1]
-        # The oldest variable decides first, as in the program; the reverse order blows up.
+        # The newest variable decides first, so that one more condition costs one more node.
         ranks = self._ranks
-        if ranks[second] < ranks[first]:
+        if ranks[second] > ranks[first]:
             first, left_low, left_high = second, left, left
         elif left & 1:
             left_low, left_high = left_low ^ 1, left_high ^ 1
@@ -183,7 +246,9 @@ class Guards:
             right_low = right_high = right
         elif right & 1:
             right_low, right_high = right_low ^ 1, right_high ^ 1
-        return self._node(first, self.both(left_low, right_low), self.both(left_high, right_high))
+        low, high = self._conjoin(left_low, right_low), self._conjoin(left_high, right_high)
+        known = self._conjunctions[left, right] = self._node(first, low, high)
+        return known
 
     def _node(self, variable: int, low: int, high: int) -> int:
         if low == high:

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Protocol
 
 if TYPE_CHECKING:
     from gradfix._interp.machine import Machine
     from gradfix._interp.records import Call
-    from gradfix._interp.values import Instance, Term, Value
+    from gradfix._interp.values import Function, Instance, Term, Value
 
 
 class Library(Protocol):
@@ -37,6 +37,14 @@ class Library(Protocol):
 
     def method(self, m: Machine, receiver: Value, name: str, call: Call) -> Value | None: ...
 
+    def side_call(
+        self, m: Machine, function: Function, call: Call, run: Callable[[], Value]
+    ) -> Value:
+        """Make a call that is not watched: by `run`, or from what an earlier one has shown."""
+
+    def may_steer(self, function: Function) -> bool:
+        """Whether its own text shows that it may change what the library tracks."""
+
     def construct(self, m: Machine, instance: Instance) -> None:
         """Prepare an instance before its `__init__` runs."""
 
@@ -63,6 +71,9 @@ class Library(Protocol):
 
     def suppose_called(self, m: Machine, instance: Instance, method: ast.stmt) -> None:
         """The run is about to call this method, though no caller is in sight."""
+
+    def starts_afresh(self, terms: Sequence[Term]) -> bool:
+        """Whether these make all that they go on to change."""
 
     def is_inert(self, term: Term) -> bool:
         """Whether this is plainly nothing that the library tracks, such as a time or a float."""

@@ -21,7 +21,7 @@ from gradfix._interp.containers import (
 from gradfix._interp.guards import FALSE, TRUE
 from gradfix._interp.machine import Exits, Machine
 from gradfix._interp.records import Call, Loop, Trip
-from gradfix._interp.trips import planned_trips
+from gradfix._interp.trips import planned_trips, starts_afresh
 from gradfix._interp.values import (
     NONE,
     Choice,
@@ -57,6 +57,8 @@ class _Source:
 def iterate(m: Machine, iterable: Value, node: Node, body: Body) -> int:
     """Run the body for the iterable's values. Gives the guard under which it hit `break`."""
     if isinstance(iterable, Choice) and not all(isinstance(v, Term) for _, v in iterable.options):
+        if _is_one_loop(m, iterable, node):
+            return _run(m, _joined_source(m, iterable, node), node, body)
         broke = FALSE
 
         def run(option: Value) -> Value:
@@ -75,6 +77,37 @@ def iterate(m: Machine, iterable: Value, node: Node, body: Body) -> int:
     if isinstance(iterable, Stream):
         return _consume(m, iterable, node, body, None)
     return _run(m, _source(m, iterable, node), node, body)
+
+
+def _is_one_loop(m: Machine, iterables: Choice, node: Node) -> bool:
+    """A loop of interest is not run for each of several loaders, or lists of unknown length."""
+    return not m.watched.isdisjoint(syntax.called_names(node)) and all(
+        isinstance(option, Term)
+        or (isinstance(option, Seq) and not option.is_exact and bool(option.entries))
+        or (isinstance(option, Instance) and option.contents is None)
+        for _, option in iterables.options
+    )
+
+
+def _joined_source(m: Machine, iterables: Choice, node: Node) -> _Source:
+    sources: list[tuple[int, _Source]] = []
+
+    def note(option: Value) -> Value:
+        is_listed = isinstance(option, Seq)
+        sources.append((m.live, _source(m, pick(m, node, [option]) if is_listed else option, node)))
+        return NONE
+
+    m.each(iterables, note)
+
+    def item(trip: Trip) -> Option:
+        return TRUE, m.choose((guard, _any_item(m, source, trip)) for guard, source in sources)
+
+    return _Source(item, m.unknown(node))
+
+
+def _any_item(m: Machine, source: _Source, trip: Trip) -> Value:
+    is_spent = source.available is not None and trip.number >= source.available
+    return m.unknown(m.execution.node) if is_spent else source.item(trip)[1]
 
 
 def repeat(m: Machine, node: Node, body: Callable[[], None]) -> int:
@@ -104,10 +137,11 @@ def _source(m: Machine, iterable: Value, node: Node) -> _Source:
         if is_summary and not m.watched.isdisjoint(syntax.called_names(node)):
             is_summary = False
             entries *= 2  # each stands for many, and what is watched must be seen to repeat
-        is_short = len(entries) < budgets.UNROLLED_TRIPS or iterable.is_unrolled
-        if len(entries) > budgets.UNROLLED_TRIPS and not is_short:
-            rest = [value for _, value in entries[budgets.UNROLLED_TRIPS - 1 :]]
-            entries = [*entries[: budgets.UNROLLED_TRIPS - 1], (TRUE, pick(m, node, rest))]
+        most = budgets.CRUDE_CHOICES if m.is_crude else budgets.UNROLLED_TRIPS
+        is_short = len(entries) < most or iterable.is_unrolled
+        if len(entries) > most and not is_short:
+            rest = [value for _, value in entries[most - 1 :]]
+            entries = [*entries[: most - 1], (TRUE, pick(m, node, rest))]
         is_exact = iterable.is_exact and is_short
         size = Const(len(entries)) if is_exact else length(m, iterable, node)
         return _Source(lambda trip: entries[trip.number], size, len(entries), is_summary)
@@ -203,7 +237,7 @@ def _run(m: Machine, source: _Source, node: Node, body: Body) -> int:
         m.trip.loop.latest_inner = loop
     loop.is_listed = source.available is not None
     before, outer_exits, lateness = m.live, m.exits, m.lateness
-    runs = TRUE
+    runs, departures = TRUE, _departures(m)
     if may_be_empty and m.is_watching and isinstance(node, ast.stmt):
         runs = unknown_condition(m, "runs", m.identity(source.size), expected=True)
     m.live, m.exits = m.guards.both(before, runs), Exits()
@@ -220,14 +254,25 @@ def _run(m: Machine, source: _Source, node: Node, body: Body) -> int:
         if m.live:
             body(value)
         m.live = m.guards.either(m.guards.either(m.live, skipped), m.exits.continued)
+        if not m.exits.broke and _departures(m) == departures and m.on_yield is None:
+            m.live = m.guards.both(before, runs)
         m.exits.continued, trip.end = FALSE, m.tick()
+        if not number and starts_afresh(m, trip):
+            break
         if source.available is None and not (trip.is_last and loop.asks_for_last):
             planned = planned_trips(m, loop)
             planned = min(planned, size)
     broke = m.exits.broke
     m.trip, m.exits = loop.outer, outer_exits
-    m.live = m.guards.either(m.guards.either(m.live, broke), m.guards.without(before, runs))
-    return broke
+    if _departures(m) == departures and m.on_yield is None:
+        m.live = before
+    else:
+        m.live = m.guards.either(m.guards.either(m.live, broke), m.guards.without(before, runs))
+    return m.widening.small(broke, before)
+
+
+def _departures(m: Machine) -> tuple[int, int]:
+    return m.ends, len(m.frame.returns)
 
 
 def _consume(m: Machine, stream: Stream, node: Node, body: Body, count_from: int | None) -> int:

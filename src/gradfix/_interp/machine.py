@@ -4,14 +4,24 @@ from __future__ import annotations
 
 import ast
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from gradfix._interp import budgets
 from gradfix._interp.guards import FALSE, TRUE, Guards
-from gradfix._interp.records import Binding, Call, Execution, Frame, Gap, Loop, Missing, Trip
+from gradfix._interp.records import (
+    Binding,
+    Call,
+    Change,
+    Execution,
+    Frame,
+    Gap,
+    Loop,
+    Missing,
+    Trip,
+    Watched,
+)
 from gradfix._interp.values import (
     IMMUTABLE,
     NO,
@@ -20,6 +30,7 @@ from gradfix._interp.values import (
     Const,
     Count,
     Event,
+    Function,
     Kind,
     Module,
     Option,
@@ -31,6 +42,7 @@ from gradfix._interp.values import (
     Value,
     bindings_of,
 )
+from gradfix._interp.widening import Widening
 from gradfix._source.span import Span
 
 if TYPE_CHECKING:
@@ -56,20 +68,21 @@ class Machine(ABC):
         self,
         project: Project,
         library: Library,
-        watched: frozenset[str],
+        watched: Watched,
         file: SourceFile,
-        allowance: budgets.Allowance,
     ) -> None:
         self.project = project
         self.library = library
-        self.watched = watched  # names of the calls that lead to what the library looks for
-        self.guards = Guards(allowance.guard_steps)
-        self._most_steps = allowance.steps
-        self.guard_steps_per_call = allowance.guard_steps_per_call
+        self._watched, self.watched = watched, watched.names
+        self.guards = Guards(budgets.GUARD_STEPS)
+        self.widening = Widening(self.guards)
+        self.ends = 0  # how often a path has raised or left the program
         self.live = TRUE
         self.mode = TRUE  # the library's own switch; every term records it
         self.time = 0
         self.deadline: int | None = None  # of the side call under way
+        self.guard_deadline = 0  # the same, for its work on guards
+        self.idle_since: int | None = None  # in a call that a loop makes only for its effects
         self.patience: int | None = None
         self.milestones = 0  # the library counts the operations that deserve more trips
         self.frame = Frame(file, Scope(file, None, TRUE), 0)
@@ -84,7 +97,7 @@ class Machine(ABC):
         self.frames: list[Frame] = []
         self.executions: list[Execution] = []
         self.side_effects: list[tuple[int, int]] = []  # when, and the birth of what was changed
-        self.changes: list[tuple[int, int]] = []  # the same, with plain assignments too
+        self.changes: list[Change] = []  # the same, with plain assignments too
         self.statements_run: set[ast.stmt] = set()
         self.too_long: set[ast.AST] = set()  # functions that have spent their budget once
         self.last_novelty = 0  # when a statement last ran for the first time
@@ -92,7 +105,7 @@ class Machine(ABC):
         self.blind_spot: Gap | None = None  # something that the run could not follow at all
         self.missing: list[Missing] = []  # the run goes on past these
         self.appended: list[tuple[Seq, Call, Execution]] = []
-        self._dependencies: list[Dependency] | None = None
+        self.dependencies: list[Dependency] = []  # reads of what was there before the call
         self.modules: dict[object, Module] = {}
         self.term_cells: dict[Term, Cells] = {}
         self.conditions: dict[Hashable, int] = {}
@@ -121,6 +134,10 @@ class Machine(ABC):
     def collect(self, iterable: Value, node: ast.expr | ast.stmt) -> Value:
         """The iterable as a new `Seq`, or as a term where its items cannot be told apart."""
 
+    def watches(self, function: Function) -> bool:
+        name, (names, functions, anywhere) = function.name, self._watched
+        return name in names and (name in anywhere or (function.scope.file.path, name) in functions)
+
     def pass_milestone(self) -> None:
         self.milestones += 1
         self.patience = None
@@ -133,10 +150,10 @@ class Machine(ABC):
 
     def tick(self) -> int:
         self.time = time = self.time + 1
-        if self.patience is not None and self.effort > self.patience:
+        if self.patience is not None and time > self.patience:
             raise budgets.FruitlessError("it leads nowhere of interest soon enough")
-        if time > self._most_steps:
-            raise budgets.BudgetError(f"it takes more than {self._most_steps:,} steps")
+        if time > budgets.STEPS:
+            raise budgets.BudgetError(f"it takes more than {budgets.STEPS:,} steps")
         return time
 
     def gap_here(self, reason: str) -> Gap:
@@ -230,9 +247,12 @@ class Machine(ABC):
             return (value, len(value.entries))
         return value
 
-    def note_side_effect(self, born: int) -> None:
+    def note_side_effect(self, born: int, added: Value | None = None) -> None:
         self.side_effects.append((self.time, born))
-        self.changes.append((self.time, born))
+        self.changes.append(Change(self.time, born, added))
+
+    def note_store(self, born: int, binding: Binding) -> None:
+        self.changes.append(Change(self.time, born, binding))
 
     def snapshot(self, value: Value, node: ast.expr | ast.stmt, depth: int = 4) -> Value:
         """The value as it is now, safe from later changes to the containers in it."""
@@ -261,7 +281,7 @@ class Machine(ABC):
         born_under: int,
         target: ast.expr | None = None,
         owner: Value | None = None,
-    ) -> None:
+    ) -> Binding:
         guard = TRUE if self.live == born_under else self.live
         previous = None if guard == TRUE else cells.get(key)
         while previous is not None and self.guards.implies(previous.guard, guard):
@@ -270,15 +290,17 @@ class Machine(ABC):
         cells[key] = binding
         if target is not None:
             self.execution.writes.append(binding)
+        return binding
 
     def read(self, cells: Cells, key: Hashable, node: ast.expr | None = None) -> Value | None:
         binding = cells.get(key)
         if binding is None:
             return None
-        if self._dependencies is not None and binding.target is not None:
-            self._dependencies.append((cells, key, binding))
+        binding.last_read = self.time
+        if binding.target is not None and binding.time < self.frame.start:
+            self.dependencies.append((cells, key, binding))
         live = self.live
-        if binding.guard in (TRUE, live) and live and type(binding.value) is not Choice:
+        if binding.guard in (TRUE, live) and live and _is_settled(binding.value):
             if node is not None and binding.target is not None:
                 binding.readers.append((node, self.execution))
                 self.execution.reads.append((node, binding))
@@ -290,37 +312,29 @@ class Machine(ABC):
         options: list[Option] = []
         while binding is not None and remaining:
             guard = binding.guard
-            holds = remaining if guard == TRUE else self.guards.both(remaining, guard)
+            is_rest = len(options) >= self.most_choices  # these are not told apart
+            holds = remaining if guard == TRUE or is_rest else self.guards.both(remaining, guard)
             if holds:
                 if node is not None and binding.target is not None:
                     binding.readers.append((node, self.execution))
                     self.execution.reads.append((node, binding))
-                if holds == self.live and not isinstance(binding.value, Choice):
+                if holds == self.live and _is_settled(binding.value):
                     return binding.value
                 options.append((holds, binding.value))
-                remaining = self.guards.without(remaining, guard)
+                if not is_rest:
+                    remaining = self.guards.without(remaining, guard)
+                    remaining = self.widening.within(remaining, self.live)
             binding = binding.previous
         return self.choose(options) if options else None
 
-    @contextmanager
-    def noting_dependencies(self) -> Iterator[list[Dependency]]:
-        outer, self._dependencies = self._dependencies, []
-        noted = self._dependencies
-        try:
-            yield noted
-        finally:
-            self._dependencies = None if outer is None else outer
-            if outer is not None:
-                outer += noted
-
-    def still_holds(self, dependencies: Sequence[Dependency]) -> bool:
-        if self._dependencies is not None:
-            self._dependencies += dependencies
-        return all(cells[key] is binding for cells, key, binding in dependencies)
+    def older_reads(self, first: int, start: int) -> list[Dependency]:
+        """Of the dependencies from this position on, those that were there at that time."""
+        older = {entry[2]: entry for entry in self.dependencies[first:] if entry[2].time <= start}
+        return list(older.values())
 
     def has_changed_since(self, start: int) -> bool:
         """Whether anything that existed at that time has been assigned to or filled since."""
-        for time, born in reversed(self.changes):
+        for time, born, _ in reversed(self.changes):
             if time < start:
                 return False
             if born < start:
@@ -348,7 +362,8 @@ class Machine(ABC):
                 return kept[0][1]
         if not kept:
             return self.unknown(self.execution.node)
-        return Choice(kept if len(kept) <= budgets.CHOICES else self._thinned(kept))
+        kept = kept if len(kept) <= self.most_choices else self._thinned(kept)
+        return self.widening.choice(kept, self.live)
 
     def _blurred(self, options: list[Option]) -> list[Option]:
         """A counter that has grown under many conditions is just some number."""
@@ -366,11 +381,11 @@ class Machine(ABC):
         return [(guard, blurred), *(option for option in options if option not in numbers)]
 
     def _thinned(self, options: list[Option]) -> list[Option]:
-        rest, guard = options[budgets.CHOICES - 1 :], FALSE
+        rest, guard = options[self.most_choices - 1 :], FALSE
         for part, _ in rest:
             guard = self.guards.either(guard, part)
         pick = self.emit(Kind.PICK, self.execution.node, args=[value for _, value in rest])
-        return [*options[: budgets.CHOICES - 1], (guard, pick)]
+        return [*options[: self.most_choices - 1], (guard, pick)]
 
     def each(self, value: Value, action: Callable[[Value], Value]) -> Value:
         """Act on each possibility under its own guard, and join the results."""
@@ -394,6 +409,15 @@ class Machine(ABC):
             action()
         self.live = self.guards.either(self.live, self.guards.without(before, guard))
 
+    def end_path(self) -> None:
+        self.live = FALSE
+        self.ends += 1
+
+    def resume(self, guard: int) -> None:
+        """Go on under this guard, though the program has ended on some of its paths."""
+        self.widening.note_dead_end(self.guards.without(guard, self.live))
+        self.live = guard
+
     def boolean(self, guard: int) -> Value:
         if guard <= TRUE:
             return YES if guard else NO
@@ -404,16 +428,34 @@ class Machine(ABC):
         return self.trip.lateness if self.trip else 0
 
     @property
-    def effort(self) -> int:
-        return self.time + self.guards.effort // budgets.GUARD_STEPS_PER_STEP
+    def is_crude(self) -> bool:
+        """Whether the side call under way has grown so entangled that few values are told apart."""
+        return self.deadline is not None and self.guards.effort > self.guard_deadline
+
+    @property
+    def most_choices(self) -> int:
+        return budgets.CRUDE_CHOICES if self.is_crude else budgets.CHOICES
 
     @property
     def is_overdue(self) -> bool:
-        return self.deadline is not None and self.effort > self.deadline
+        return self.deadline is not None and self.time > self.deadline
+
+    def note_progress(self) -> None:
+        """The library has seen something happen that it tracks."""
+        if self.idle_since is not None:
+            self.idle_since = self.time
+
+    @property
+    def is_idle(self) -> bool:
+        return self.idle_since is not None and self.time - self.idle_since > budgets.IDLE_STEPS
 
     @property
     def is_watching(self) -> bool:
         return self.deadline is None
+
+
+def _is_settled(value: Value) -> bool:
+    return type(value) is not Choice or value.is_wide
 
 
 def _key_for_merging(value: Value) -> Hashable:

@@ -76,8 +76,9 @@ def store(m: Machine, name: str, value: Value, target: ast.expr | None = None) -
         scope = scope.redirected[name]
         if scope.pending and name in scope.pending:
             _define(m, scope, name)
-        m.changes.append((m.time, 0))
-    m.write(scope.cells, name, value, scope.guard, target)
+        m.note_store(0, m.write(scope.cells, name, value, scope.guard, target))
+    else:
+        m.write(scope.cells, name, value, scope.guard, target)
 
 
 @contextmanager

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from gradfix._source.span import Span
@@ -46,7 +47,6 @@ class Frame:
     result: Value | None = None
     end: int = 1 << 60
     depth: int = 0
-    guard_limit: int | None = None  # of the work on guards, not counting that of its callees
     returns: list[tuple[int, Value]] = field(default_factory=list)
 
     def stack(self) -> Iterator[Frame]:
@@ -104,6 +104,13 @@ class Binding:
     time: int
     owner: Value | None = None  # the object or dict; None for a variable
     readers: list[tuple[ast.expr, Execution]] = field(default_factory=list)
+    last_read: int = 0  # while it was the latest of its variable
+
+
+class Change(NamedTuple):
+    time: int
+    born: int  # what was changed
+    to: Binding | Value | None  # a value is added to a container; None stands for any other change
 
 
 @dataclass(slots=True, eq=False, repr=False)
@@ -143,6 +150,14 @@ class Trip:
 
     def spans(self, time: int) -> bool:
         return self.start <= time <= self.end
+
+
+class Watched(NamedTuple):
+    """The calls that lead to what the library looks for."""
+
+    names: frozenset[str]
+    functions: frozenset[tuple[Path, str]]
+    anywhere: frozenset[str]  # a function of such a name is watched in any file
 
 
 class Missing(NamedTuple):

@@ -457,7 +457,7 @@ def _abs(m: Machine, call: Call) -> Value:
 
 @_models(0, "sys.exit", "exit", "quit")
 def _exit(m: Machine, _: Call) -> Value:
-    m.live = FALSE
+    m.end_path()
     return NONE
 
 

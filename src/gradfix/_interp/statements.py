@@ -51,8 +51,8 @@ def _run_each(m: Machine, block: Sequence[ast.stmt]) -> None:
                 m.statements_run.add(node)
                 m.last_novelty = m.time
             runner(m, node)
-            if frame.guard_limit is not None and m.guards.effort > frame.guard_limit:
-                raise budgets.BrokenOffError
+            if m.live != execution.guard and m.live:
+                m.live = m.widening.within(m.live, execution.guard)
             execution.end = m.time
     m.execution = around
 
@@ -66,13 +66,15 @@ def _expression(m: Machine, node: ast.Expr) -> None:
 
 
 def _branch(m: Machine, test: int, then: Sequence[ast.stmt], otherwise: Callable[[], None]) -> None:
-    before = m.live
-    m.live = m.guards.both(before, test)
+    before, test = m.live, m.widening.small(test, m.live)
+    m.live = holds = m.guards.both(before, test)
     run_block(m, then)
-    after_then, m.live = m.live, m.guards.without(before, test)
-    if m.live:
+    after_then, fails = m.live, m.guards.without(before, test)
+    m.live = fails
+    if fails:
         otherwise()
-    m.live = m.guards.either(m.live, after_then)
+    is_whole = after_then == holds and m.live == fails
+    m.live = before if is_whole else m.guards.either(m.live, after_then)
 
 
 def _if(m: Machine, node: ast.If) -> None:
@@ -80,7 +82,26 @@ def _if(m: Machine, node: ast.If) -> None:
     if is_check and not m.raised and not _continues_chain(m, node):
         _observe(m, node.test)  # carrying its condition along would only burden every guard
         return
-    _branch(m, condition(m, node.test), node.body, lambda: run_block(m, node.orelse))
+    test = condition(m, node.test)
+    is_light = m.guards.size(m.live) < budgets.GUARD_SIZE // 4 and m.is_watching
+    for ending, rest, ends in ((node.body, node.orelse, test), (node.orelse, node.body, test ^ 1)):
+        if is_light or m.raised or not _only_ends(m, ending):
+            continue
+        if m.guards.plausible(m.guards.without(m.live, ends)):
+            m.widening.note_dead_end(m.guards.both(m.live, ends))
+            run_block(m, rest)
+            return
+    _branch(m, test, node.body, lambda: run_block(m, node.orelse))
+
+
+def _only_ends(m: Machine, block: Sequence[ast.stmt]) -> bool:
+    """Whether all that it does is to complain and raise."""
+    return (
+        bool(block)
+        and isinstance(block[-1], ast.Raise)
+        and all(isinstance(statement, ast.Expr | ast.Assign) for statement in block[:-1])
+        and all(m.watched.isdisjoint(syntax.called_names(statement)) for statement in block)
+    )
 
 
 def _observe(m: Machine, test: ast.expr) -> None:
@@ -241,7 +262,7 @@ def _return(m: Machine, node: ast.Return) -> None:
 def _raise(m: Machine, _: ast.Raise) -> None:
     if m.raised:
         m.raised[-1] = m.guards.either(m.raised[-1], m.live)
-    m.live = FALSE
+    m.end_path()
 
 
 def _break(m: Machine, _: ast.Break) -> None:
@@ -291,7 +312,7 @@ def _class(m: Machine, node: ast.ClassDef) -> None:
 
 def _assert(m: Machine, node: ast.Assert) -> None:
     if isinstance(node.test, ast.Constant) and not node.test.value:
-        m.live = FALSE
+        m.end_path()
     else:
         _observe(m, node.test)
 

@@ -73,6 +73,10 @@ def is_path(node: ast.expr) -> bool:
     return isinstance(node, ast.Name)
 
 
+def is_discarded(expression: ast.AST, statement: ast.stmt) -> bool:
+    return isinstance(statement, ast.Expr) and statement.value is expression
+
+
 def is_main_guard(statement: ast.stmt) -> bool:
     test = statement.test if isinstance(statement, ast.If) else None
     return isinstance(test, ast.Compare) and last_name(test.left) == "__name__"
@@ -111,6 +115,15 @@ def mentioned_names(node: ast.AST) -> frozenset[str]:
 def loaded_names(node: ast.AST) -> frozenset[str]:
     names = (n for n in walk(node) if isinstance(n, ast.Name))
     return frozenset(name.id for name in names if isinstance(name.ctx, ast.Load))
+
+
+@remembered
+def nested_functions(owner: ast.AST) -> list[ast.FunctionDef | ast.AsyncFunctionDef]:
+    """Those inside a function or, for a module, those inside its compound statements."""
+    found = [s for s in statements_in(getattr(owner, "body", ())) if isinstance(s, FUNCTIONS)]
+    if isinstance(owner, ast.Module):
+        return [function for function in found if function not in owner.body]
+    return [node for node in walk(owner)[1:] if isinstance(node, FUNCTIONS)]
 
 
 @remembered
@@ -161,7 +174,7 @@ def target_names(target: ast.expr) -> Iterator[str]:
         yield name
 
 
-def _defined_names(statement: ast.stmt) -> Iterator[str]:
+def defined_names(statement: ast.stmt) -> Iterator[str]:
     if isinstance(statement, (*FUNCTIONS, ast.ClassDef)):
         yield statement.name
     elif isinstance(statement, (ast.Import, ast.ImportFrom)):
@@ -183,7 +196,7 @@ def definitions(owner: ast.Module | ast.ClassDef) -> dict[str, list[ast.stmt]]:
     found: dict[str, list[ast.stmt]] = {}
     for outer in owner.body:
         for statement in statements_in([outer]):
-            for name in _defined_names(statement):
+            for name in defined_names(statement):
                 if outer not in found.setdefault(name, [])[-1:]:
                     found[name].append(outer)
     return found

@@ -48,6 +48,7 @@ class Count(Value):
 @dataclass(slots=True, eq=False, repr=False)
 class Choice(Value):
     options: Sequence[Option]
+    is_wide: bool = False  # its guards are its own, so that no condition narrows it
 
 
 class Kind(Tag):
@@ -75,6 +76,7 @@ class Event:
     """The base of what a library logs beside the program's own operations."""
 
     __slots__ = ()
+    may_be_none = False
 
 
 @dataclass(slots=True, eq=False, repr=False)

@@ -14,6 +14,7 @@ _STATEMENT = (
 )
 _IN_SCRIPT = re.compile(rb"[ \t]*" + _STATEMENT)
 _IN_NOTEBOOK = re.compile(rb'(?:"|\\n)[ \t]*' + _STATEMENT)
+_ALL = 1 << 30
 _FIRST_WORDS = re.compile(rb"(?:^|[(,])\s*([\w.]+)")
 
 
@@ -46,16 +47,16 @@ class ImportGraph:
             found += filter(None, (self._project.submodule(location, name) for name in members))
         yield from (file for file, _ in found if file is not None)
 
-    def users(self, paths: Iterable[Path], depth: int) -> set[Path]:
+    def users(self, paths: Iterable[Path], depth: int = _ALL) -> set[Path]:
         """These files, and those that import them within so many steps."""
         return _spread(paths, depth, lambda path: self.importers[path])
 
-    def used(self, paths: Iterable[Path], depth: int) -> set[Path]:
+    def used(self, paths: Iterable[Path], depth: int = _ALL) -> set[Path]:
         return _spread(paths, depth, lambda path: self.imports[path])
 
     def component(self, path: Path) -> set[Path]:
         """All files that imports tie to this one, in either direction."""
-        return _spread([path], len(self.imports), lambda p: self.imports[p] | self.importers[p])
+        return _spread([path], _ALL, lambda p: self.imports[p] | self.importers[p])
 
 
 def _statements_in(script: bytes) -> Iterator[tuple[bytes, ...]]:

@@ -9,7 +9,7 @@ from gradfix._interp.values import Event
 
 if TYPE_CHECKING:
     from gradfix._torch.guesses.record import Belief
-    from gradfix._torch.shortcuts import Plan
+    from gradfix._torch.plans import Plan
 
 
 class Whole(Event):
@@ -88,6 +88,12 @@ class Idle(Event):
 
 class Plain(Event):
     """Something that a library provides, and that has no graph."""
+
+
+class Data(Event):
+    """What a call that was not entered gives or leaves. It holds no graph and no network."""
+
+    may_be_none = True
 
 
 @dataclass(frozen=True, slots=True)

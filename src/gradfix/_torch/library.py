@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache, partial
 
-from gradfix._interp import classes, loops
+from gradfix._interp import classes, loops, syntax
 from gradfix._interp.conditions import truth, unknown_condition
 from gradfix._interp.functions import object_frame
 from gradfix._interp.guards import TRUE
@@ -37,6 +37,7 @@ from gradfix._torch import (
     operations,
     parameters,
     probed,
+    repeats,
     spellings,
     terms,
     wrappers,
@@ -53,6 +54,7 @@ from gradfix._torch.hooks import Hooks
 from gradfix._torch.libraries import launchers, lightning
 from gradfix._torch.libraries.launching import Launching
 from gradfix._torch.shortcuts import Shortcuts
+from gradfix._torch.side_calls import SideCalls
 from gradfix._torch.terms import layer_name
 
 _TENSOR_CLASSES = ("Tensor", "Variable")
@@ -65,6 +67,7 @@ class Torch:
 
     def __init__(self, followed_in_full: frozenset[str] = frozenset()) -> None:
         self.shortcuts = Shortcuts(followed_in_full)
+        self._side_calls: SideCalls | None = None
         self.hooks = Hooks()
         self.wrappers = wrappers.Wrappers()
         self._launching = Launching(self.wrappers)
@@ -106,6 +109,8 @@ class Torch:
 
     def _run_unseen(self, m: Machine, network: Term, call: Call, method: str = "") -> Value:
         layer = terms.layer_of(network)
+        if m.mode:
+            m.note_progress()
         if layer and layer.is_idle_in_eval and call.args and self._modes.is_evaluating(network):
             return m.note(Idle(), call.node, network, call.args[:1])
         run = partial(
@@ -217,6 +222,20 @@ class Torch:
             m, receiver, name, call
         )
 
+    def side_call(
+        self, m: Machine, function: Function, call: Call, run: Callable[[], Value]
+    ) -> Value:
+        owner = call.args[0] if call.args and function.owner else None
+        is_computing = m.trip and modules.is_module(owner) and m.frame.callee is not owner
+        if is_computing and isinstance(owner, Instance):
+            state = (self.hooks.count, self._modes.is_evaluating(owner.shadow))
+            run = partial(self.shortcuts.run, m, owner, call, state, run, function)
+        self._side_calls = self._side_calls or SideCalls(m)
+        return self._side_calls.run(function, call, run)
+
+    def may_steer(self, function: Function) -> bool:
+        return repeats.may_steer_training(syntax.mentioned_names(function.node))
+
     def construct(self, m: Machine, instance: Instance) -> None:
         if modules.extends(instance, spellings.LIST_MODULES):
             instance.contents = Seq("list", [], m.time)
@@ -284,6 +303,8 @@ class Torch:
         return result
 
     def _call_module(self, m: Machine, instance: Instance, call: Call) -> Value:
+        if m.mode:
+            m.note_progress()
         with object_frame(m, instance, call) as frame:
             frame.result = self.hooks.around(m, instance, call, partial(self._forward, m, instance))
         return frame.result
@@ -309,6 +330,9 @@ class Torch:
 
     def surround(self, m: Machine, context: Value, body: Callable[[], Value]) -> Value:
         return contexts.surround(m, context, body)
+
+    def starts_afresh(self, terms: Sequence[Term]) -> bool:
+        return repeats.starts_afresh(terms)
 
     def is_inert(self, term: Term) -> bool:
         return evident.is_plain_number(term, 6)

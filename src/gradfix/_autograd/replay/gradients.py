@@ -17,6 +17,7 @@ from gradfix._autograd.graph import (
     Write,
 )
 from gradfix._autograd.walks import leading_to, upstream
+from gradfix._interp import budgets
 from gradfix._interp.guards import FALSE, TRUE, Guards
 from gradfix._interp.values import Term
 
@@ -182,6 +183,8 @@ class Gradients:
                 if guards.plausible(guards.both(pending, clears)):
                     backward.cleared.add(weight)
                 if left := guards.without(pending, clears):
+                    if guards.size(left) > budgets.GUARD_SIZE and not guards.plausible(left):
+                        left = guards.without(guards.both(guards.doubt, backward.guard), clears)
                     remaining.append((left, backward))
             weight.pending = remaining
             if to_none:

@@ -15,8 +15,8 @@ from gradfix._torch.events import (
     Planned,
     Rerun,
 )
+from gradfix._torch.plans import Part, Plan
 from gradfix._torch.probed import RESULT, Operation
-from gradfix._torch.shortcuts import Part, Plan
 from gradfix._torch.terms import layer_of, operation_of
 
 
@@ -85,10 +85,12 @@ def _layers(state: State, part: Part) -> list[tuple[int, Weight, bool]]:
     """Each weight, and whether its layer follows another."""
     if id(part) not in state.layers_by_part:
         found: dict[Weight, tuple[int, Weight, bool]] = {}
-        for layer, is_deep in part.layers:
+        own = state.ownership.own
+        for layer, (is_sure, is_deep) in part.layers.items():
             for owner in roles.origins(layer):
-                if owner in state.ownership.own:
-                    found.update((w, (g, w, is_deep)) for g, w in state.ownership.run_by(owner))
+                for guard, weight in state.ownership.run_by(owner) if owner in own else ():
+                    if is_sure or weight not in found:
+                        found[weight] = guard if is_sure else state.guards.doubt, weight, is_deep
         state.layers_by_part[id(part)] = list(found.values())
     return state.layers_by_part[id(part)]
 
@@ -107,7 +109,12 @@ def _run_part(
     state: State, term: Term, part: Part, shared: list[tuple[int, Node]]
 ) -> list[tuple[int, Node]]:
     tensors, layers = state.tensors, _layers(state, part)
-    inputs = tensors.inputs([*(term.args[slot] for slot in sorted(part.slots)), *part.outside])
+    given = [(term.args[slot], is_sure) for slot, is_sure in sorted(part.slots.items())]
+    inputs = [
+        entry
+        for value, is_sure in (*given, *part.outside.items())
+        for entry in tensors.inputs([value], TRUE if is_sure else state.guards.doubt)
+    ]
     inputs += [(TRUE, term, Tensor(0, shared))] if shared else []
     if any(state.may_be_hooked(weight.term) for _, weight, _ in layers):
         inputs = tensors.doubted(inputs)

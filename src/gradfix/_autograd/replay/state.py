@@ -17,8 +17,8 @@ from gradfix._interp.values import Instance, Term, Value, options_of
 from gradfix._torch import roles
 from gradfix._torch.guesses.record import Guesses
 from gradfix._torch.library import Torch
+from gradfix._torch.plans import Plan
 from gradfix._torch.roles import Roles
-from gradfix._torch.shortcuts import Plan
 
 
 class UnboundOutput(NamedTuple):

@@ -54,6 +54,7 @@ class Tensors:
         self.escapes: list[Escape] = []
         self.implants: dict[Term, list[Input]] = {}  # computed tensors in the fields of a layer
         self._not_networks: set[Term] = set()
+        self._picked: dict[Term, list[Weight]] = {}
 
     def inputs(self, values: Iterable[Value | None], guard: int = TRUE) -> list[Input]:
         """The tensors in these values, through choices and containers."""
@@ -231,8 +232,11 @@ class Tensors:
         if term.kind is Kind.ELEMENT and term.name == "*":
             return self.network_weights(term.receiver, guard)
         if term.kind is Kind.PICK:
+            if term not in self._picked:  # picks among picks would repeat it without end
+                among = self.network_weights(Seq.of(*term.args))
+                self._picked[term] = list(dict.fromkeys(weight for _, weight in among))
             unsure = self.guards.both(guard, self.guards.doubt)
-            return self.network_weights(Seq.of(*term.args), unsure)
+            return [(unsure, weight) for weight in self._picked[term]]
         held = self.ownership.within(term)
         if not held:
             self._not_networks.add(value)
