@@ -8,10 +8,15 @@ from collections.abc import Sequence
 from gradfix._autograd.trace import Trace
 from gradfix._diagnosis import statements as st
 from gradfix._interp.records import Execution
-from gradfix._interp.values import Kind
+from gradfix._interp.values import Kind, dotted_name
+from gradfix._torch.spellings import words
 from gradfix._torch.terms import operation_name
 
-_RANDOM = ("rand", "normal_", "uniform", "bernoulli", "multinomial", "sample", "drop")
+# Parts of the names of the operators that torch tags as seeded, and of what is built on them.
+_RANDOM = words(
+    "rand normal_ uniform bernoulli multinomial binomial poisson cauchy exponential geometric"
+    " _gamma rrelu drop sample gumbel orthogonal_"
+)
 
 
 def is_in_the_way(
@@ -28,8 +33,15 @@ def draws_a_batch(trace: Trace, statement: Execution) -> bool:
 
 
 def draws_at_random(trace: Trace, statement: Execution) -> bool:
-    names = (operation_name(term).lower() for term in st.terms_of(trace, statement))
-    return any(name == "normal" or any(word in name for word in _RANDOM) for name in names)
+    return any(
+        is_random(operation_name(term)) or "random." in dotted_name(term.receiver)
+        for term in st.terms_of(trace, statement)
+    )
+
+
+def is_random(operation: str) -> bool:
+    name = operation.lower()
+    return name in ("normal", "log_normal") or any(word in name for word in _RANDOM)
 
 
 def draws_for_good(trace: Trace, statement: Execution) -> bool:
