@@ -6,8 +6,8 @@ from gradfix._autograd.trace import Trace
 from gradfix._autograd.walks import downstream
 from gradfix._diagnosis import statements as st
 from gradfix._diagnosis.failures import Diagnosis
+from gradfix._diagnosis.records import terms_held
 from gradfix._interp.records import Binding, Loop, Trip
-from gradfix._interp.values import terms_in
 
 
 class Carry:
@@ -36,7 +36,7 @@ class Carry:
         for execution in st.during(self.trace, self.trip.start, self.backward.term.time):
             for _, binding in execution.reads:
                 if binding.time < self.trip.start and not entering.isdisjoint(
-                    terms_in(binding.value)
+                    terms_held(binding.value)
                 ):
                     found.setdefault((binding.owner, st.label_of(binding)), binding)
         held = [binding.value for binding in found.values()]

@@ -11,8 +11,20 @@ from gradfix._autograd.walks import downstream
 from gradfix._diagnosis import ports
 from gradfix._diagnosis import statements as st
 from gradfix._diagnosis.carriers import Carry
+from gradfix._diagnosis.records import fields_of, terms_held
 from gradfix._interp.records import Binding, Execution, Frame
-from gradfix._interp.values import Choice, Const, Instance, Kind, Seq, Table, Value, terms_in
+from gradfix._interp.values import (
+    Choice,
+    Const,
+    Instance,
+    Kind,
+    Seq,
+    Table,
+    Value,
+    options_of,
+    terms_in,
+)
+from gradfix._rewrite.detaching import detaching
 from gradfix._rewrite.edits import DetachVariable, Edit, Insert, Replace
 from gradfix._torch import operations
 from gradfix._torch.terms import operation_name
@@ -44,9 +56,8 @@ class StateCutter:
             ]
             if None not in edits:
                 made = tuple(edit for edit in edits if edit is not None)
-                yield StateCut(
-                    made, self.carry.names, any(isinstance(edit, Insert) for edit in made)
-                )
+                is_reset = any(self._initial_sum(b) is not None for b in self.carry.carriers)
+                yield StateCut(made, self.carry.names, is_reset)
 
     def _forgotten_results(self) -> list[Edit]:
         """`h.detach()` as a statement, which changes nothing."""
@@ -126,10 +137,34 @@ class StateCutter:
             rest = st.during(self.trace, anchor.end + 1, self.trip.end)
             is_read = any(st.label_of(b) == name for later in rest for _, b in later.reads)
             return None if is_read else Insert(st.span_at(anchor), "after", f"{name} = {initial}")
+        code = self._rebuilt(name, _without_constants(binding.value), anchor.frame)
+        if code is not None:
+            return Insert(st.span_at(anchor), "after", f"{name} = {code}")
         nesting = ports.nesting_of(self.trace, _without_constants(binding.value))
         return (
             None if nesting is None else DetachVariable(st.span_at(anchor), "after", name, nesting)
         )
+
+    def _rebuilt(self, path: str, value: Value, frame: Frame) -> str | None:
+        """A record like this one, with each field detached that has a graph."""
+        (_, record), *others = options_of(value) or [(0, value)]
+        fields = fields_of(record)
+        if others or not fields or not isinstance(record, Instance):
+            return None
+        codes = {name: self._detached(f"{path}.{name}", v, frame) for name, v in fields.items()}
+        if None in codes.values():
+            return None
+        maker = _path_to(record.cls, frame) or f"type({path})"
+        return f"{maker}({', '.join(f'{name}={code}' for name, code in codes.items())})"
+
+    def _detached(self, path: str, value: Value, frame: Frame) -> str | None:
+        if not any(any(self.trace.nodes_in(term)) for term in terms_held(value)):
+            return path
+        nesting = ports.nesting_of(self.trace, value)
+        if nesting is None:
+            return self._rebuilt(path, value, frame)
+        before, after, _ = detaching(path, nesting, keep_grad=False)
+        return f"{before}{path}{after}"
 
     def _initial_sum(self, binding: Binding) -> str | None:
         """How a running total, or a list of losses, began."""
