@@ -8,7 +8,17 @@ from typing import NamedTuple
 from gradfix._autograd.trace import Trace
 from gradfix._interp import syntax
 from gradfix._interp.guards import FALSE
-from gradfix._interp.values import NONE, Const, Kind, Seq, Term, Value, dotted_name, options_of
+from gradfix._interp.values import (
+    NONE,
+    Const,
+    Count,
+    Kind,
+    Seq,
+    Term,
+    Value,
+    dotted_name,
+    options_of,
+)
 from gradfix._torch import operations, spellings
 from gradfix._torch.guesses.record import Belief
 from gradfix._torch.terms import layer_name, operation_of
@@ -100,7 +110,7 @@ def _is_packed_output(item: Term) -> bool:
 
 def is_one_tensor(trace: Trace, term: Term) -> bool:
     """For a value with a graph. Where nothing shows it, this is a guess."""
-    if is_no_tensor(trace, term):
+    if is_no_tensor(trace, term) or _is_sometimes_number(trace, term):
         return False
     return _is_shown_tensor(trace, term) or trace.suppose(Belief.ONE_TENSOR, term)
 
@@ -120,7 +130,42 @@ def is_surely_tensor(trace: Trace, term: Term) -> bool:
     if _is_always(trace, term, uses.by_method):
         return True
     is_shown = trace.tensor(term).is_tensor or _is_always(trace, term, uses.as_operand)
-    return is_shown and not is_no_tensor(trace, term) and not _may_be_empty_sum(term)
+    may_be_number = _may_be_empty_sum(term) or _is_sometimes_number(trace, term)
+    return is_shown and not is_no_tensor(trace, term) and not may_be_number
+
+
+def _is_sometimes_number(trace: Trace, term: Term, depth: int = 4) -> bool:
+    """As `2 * penalty`, where one branch leaves the penalty at 0, or as `max(loss, 0)`."""
+
+    def may_be_number(value: Value) -> bool:
+        return any(
+            trace.is_plausible(guard, term.guard)
+            and (_is_graphless(trace, option) or is_mixed(option))
+            for guard, option in options_of(value)
+        )
+
+    def is_mixed(value: Value) -> bool:
+        return (
+            depth > 0 and isinstance(value, Term) and _is_sometimes_number(trace, value, depth - 1)
+        )
+
+    maker = dotted_name(term.receiver) if term.kind is Kind.CALL else ""
+    if _is_graphless(trace, term):
+        return False
+    if maker in ("builtins.max", "builtins.min"):
+        return any(map(may_be_number, term.args))
+    if maker in _KEEP_TENSORS:
+        return all(map(may_be_number, term.args))
+    operands = [value for value in (term.receiver, *term.args) if value is not None]
+    return term.kind in (Kind.OPERATOR, Kind.UPDATE) and all(map(may_be_number, operands))
+
+
+def _is_graphless(trace: Trace, value: Value) -> bool:
+    """And not known to be a tensor."""
+    if not isinstance(value, Term):
+        return isinstance(value, Const | Count)
+    tensor = trace.tensor(value)
+    return not (tensor.is_tensor or tensor.sources or tensor.weights)
 
 
 def _may_be_empty_sum(term: Term) -> bool:
