@@ -1,112 +1,160 @@
-"""Finds totals and lists that collect a graph on every trip, and only to be reported."""
+"""Finds totals and containers that collect a graph on every trip, and only to be reported."""
 
 from __future__ import annotations
 
 import ast
 from collections.abc import Iterator, Sequence
+from enum import Enum, auto
 from typing import NamedTuple
 
-from gradfix._autograd.graph import Edge, Node
+from gradfix._autograd.graph import Edge, Node, Weight
 from gradfix._autograd.trace import Trace, is_network_frame
 from gradfix._diagnosis import ports
 from gradfix._diagnosis import statements as st
-from gradfix._diagnosis.kinds import is_listing, is_surely_tensor
+from gradfix._diagnosis.deposits import Deposit, deposits
+from gradfix._diagnosis.entry_parts import Part, at_callers, is_detachable, parts_of
+from gradfix._diagnosis.kinds import is_surely_tensor
+from gradfix._diagnosis.leftovers import left_to_callers
+from gradfix._diagnosis.severed import inputs_of
 from gradfix._interp import syntax
-from gradfix._interp.records import Execution
-from gradfix._interp.values import Kind, Seq, Table, Term, Value, terms_in
-from gradfix._source.span import Span
+from gradfix._interp.records import Execution, Trip
+from gradfix._interp.values import Kind, Term, terms_in
 from gradfix._torch import operations
 from gradfix._torch.terms import operation_name
 
 
+class Doubt(Enum):
+    """Why a loss that never goes backward may be a forgotten one, and no log."""
+
+    UNREAD = auto()
+    MISSED = auto()  # an objective has its value, or a step has no gradient for its weights
+
+
 class Hoard(NamedTuple):
-    statement: Span
-    what: str
-    collected: tuple[tuple[Span, ports.Nesting], ...]  # the expressions that bring the graphs
+    statement: Execution
+    ways: Sequence[Sequence[Part]]  # each has all the expressions that bring the graphs; best first
     value: Term
+    doubt: Doubt | None
 
 
 def hoards(trace: Trace) -> Iterator[Hoard]:
+    if trace.gap:
+        return
     seen: set[object] = set()
     for node in trace.nodes:
-        if node.term.name != "add" or node in trace.reached:
+        if node.term.trip is None or node in trace.reached:
             continue
-        key = tuple(execution.node for execution in node.term.by.stack())
-        is_new = key not in seen
-        grows = is_new and _continues_itself(trace, node) and not _is_within_one_update(trace, node)
-        if grows and (hoard := _total(trace, node)):
+        if node.term.name != "add" and operation_name(node.term) != "cat":
+            continue
+        if (key := _site(node.term.by)) not in seen and (hoard := _total(trace, node)):
             seen.add(key)
             yield hoard
-    for items, call, statement in trace.appends:
-        trips = [
-            t for t in (statement.trip.stack() if statement.trip else ()) if t.start > items.born
-        ]
-        value = call.args[0]
-        if (
-            statement.node in seen
-            or not any(trip.number for trip in trips)
-            or len(call.operands) != 2
-            or is_listing(call.operands[1][0])
-        ):
+    by_site: dict[object, list[Deposit]] = {}
+    for deposit in deposits(trace):
+        by_site.setdefault((deposit.entry, _site(deposit.statement)), []).append(deposit)
+    yield from filter(None, (_collection(trace, runs) for runs in by_site.values()))
+
+
+def _site(statement: Execution) -> tuple[ast.stmt, ...]:
+    return tuple(execution.node for execution in statement.stack())
+
+
+def _collection(trace: Trace, runs: Sequence[Deposit]) -> Hoard | None:
+    parts = [
+        part
+        for deposit in runs
+        for part in parts_of(trace, deposit.entry, deposit.statement)
+        if all(_is_spent(trace, tensor, deposit.statement) for tensor in part.tensors)
+        if any(
+            trip.loop in deposit.loops
+            for tensor in part.tensors
+            for trip in _trips_that_make(trace, tensor)
+        )
+    ]
+    if not parts:
+        return None
+    own = [part for part in parts if is_detachable(trace, part)]
+    outer = [
+        found for part in parts if (found := at_callers(trace, part) or (part in own and part))
+    ]
+    ways = [way for way in (outer, own) if way]
+    tensors = [tensor for part in parts for tensor in part.tensors]
+    doubt = _doubt(trace, tensors, runs[0].holder, runs[0].statement)
+    return Hoard(runs[0].statement, ways, tensors[0], doubt) if ways else None
+
+
+def _total(trace: Trace, node: Node) -> Hoard | None:
+    statement, inputs = node.term.by, list(_own_inputs(trace, node))
+    earlier = [edge.node.term for _, edge in inputs if edge.node.term.node is node.term.node]
+    if not earlier or _is_within_one_update(trace, node):
+        return None
+    parts = []
+    for consumer, edge in inputs:
+        if edge.node.term.node is node.term.node:
             continue
-        is_unused = trace.reached.isdisjoint(trace.nodes_in(value))
-        if is_unused and _is_forgotten(call.operands[0][0], statement):
-            continue
-        is_training = any(trips[-1].spans(backward.term.time) for backward in trace.backwards)
-        parts = [
-            (expression, nesting, tensors[0])
-            for expression, nesting, tensors in _parts(trace, call.operands[1][0], value, statement)
-            if all(_is_spent(trace, t, statement, is_training=is_training) for t in tensors)
-        ]
-        entries = ((c.args[0], e) for _, c, e in trace.appends if e.node is statement.node)
-        if parts and all(_is_finished(v, e) for v, e in entries if isinstance(v, Table)):
-            seen.add(statement.node)
-            file, (first, _, tensor) = statement.frame.file, parts[0]
-            collected = tuple((Span.of(file.path, part), nesting) for part, nesting, _ in parts)
-            yield Hoard(st.span_at(statement), file.text_of(first), collected, tensor)
+        trips = _trips_that_make(trace, edge.through)
+        grows = any(term.time < trip.start for term in earlier for trip in trips)
+        if not grows or not _is_spent(trace, edge.through, statement):
+            return None
+        part = _summand(trace, consumer, edge.through)
+        if part is None:
+            return None
+        parts.append(part)
+    tensors = [tensor for part in parts for tensor in part.tensors]
+    total = statement.writes[0].target if statement.writes else None
+    doubt = _doubt(trace, tensors, total, statement)
+    return Hoard(statement, [parts], node.term, doubt) if parts else None
 
 
-def _parts(
-    trace: Trace, expression: ast.expr, value: Value, statement: Execution
-) -> Iterator[tuple[ast.expr, ports.Nesting, Sequence[Term]]]:
-    """What can be detached by itself in an entry: a tensor, or a finished dict of tensors."""
-    if isinstance(value, Term):
-        yield expression, (), [value]
-    elif isinstance(value, Seq) and isinstance(expression, ast.Tuple | ast.List):
-        for part, inner in value.operands:
-            yield from _parts(trace, part, inner, statement) if part in expression.elts else ()
-    elif isinstance(value, Table) and _is_finished(value, statement):
-        if isinstance(expression, ast.Dict):
-            for key, part in zip(expression.keys, expression.values, strict=True):
-                if isinstance(key, ast.Constant) and (
-                    cell := value.cells.get(("constant", key.value))
-                ):
-                    yield from _parts(trace, part, cell.value, statement)
-        elif value.is_exact and not value.factory and ports.nesting_of(trace, value) == ("dict",):
-            yield expression, ("dict",), terms_in(value)
+def _summand(trace: Trace, consumer: Node, tensor: Term) -> Part | None:
+    for port in ports.uses(consumer, tensor):
+        statement = st.in_frame(consumer.term.by, port.frame)
+        if statement and all(_is_one_tensor(trace, p) for p in ports.passages(trace, port)):
+            return Part(port.node, statement, [tensor])
+    return None
 
 
-def _is_finished(entry: Table, statement: Execution) -> bool:
-    """A copy would miss what is put in the dict, or taken out, after it is collected."""
-    is_new = statement.trip is not None and entry.born >= statement.trip.start
-    return is_new and all(
-        cell.time <= statement.end and cell.guard and cell.previous is None
-        for cell in entry.cells.values()
+def _doubt(
+    trace: Trace, tensors: Sequence[Term], holder: ast.expr | None, statement: Execution
+) -> Doubt | None:
+    unused = [tensor for tensor in tensors if trace.reached.isdisjoint(trace.nodes_in(tensor))]
+    if not unused:
+        return None
+    if isinstance(holder, ast.Name) and _is_unread(holder.id, statement):
+        return Doubt.UNREAD
+    weights = {w for tensor in unused for node in trace.behind(tensor) for _, w in node.weights}
+    is_cut_off = not trace.once(_ingredients).isdisjoint(unused)
+    is_missed = not weights.isdisjoint(trace.once(_stepped_without_gradient))
+    return Doubt.MISSED if is_cut_off or is_missed else None
+
+
+def _is_unread(name: str, statement: Execution) -> bool:
+    frame = statement.frame
+    binding = frame.scope.cells.get(name)
+    if binding is None or binding.target is None:
+        return False
+    own = set(syntax.walk(statement.node))
+    return not any(
+        isinstance(node, ast.Name) and node.id == name and isinstance(node.ctx, ast.Load)
+        for node in syntax.walk(st.scope_node(frame))
+        if node not in own
     )
 
 
-def _is_forgotten(items: ast.expr, statement: Execution) -> bool:
-    """A local list that nothing reads is no log: more likely it is missing from the loss."""
-    frame = statement.frame
-    if frame.function is None or not isinstance(items, ast.Name):
-        return False
-    binding = frame.scope.cells.get(items.id)
-    reads = [
-        node
-        for node in syntax.walk(frame.function.node)
-        if isinstance(node, ast.Name) and node.id == items.id and isinstance(node.ctx, ast.Load)
-    ]
-    return binding is not None and binding.target is not None and len(reads) == 1
+def _ingredients(trace: Trace) -> set[Term]:
+    """All that the losses are computed from, with a graph or without."""
+    waiting = [loss for backward in trace.backwards for loss in backward.losses]
+    found: set[Term] = set()
+    while waiting:
+        if (term := waiting.pop()) not in found:
+            found.add(term)
+            waiting += inputs_of(term)
+    return found
+
+
+def _stepped_without_gradient(trace: Trace) -> set[Weight]:
+    reached = {weight for backward in trace.backwards for weight in backward.weights}
+    return {w for step in trace.gradient_uses if step.updates for w in step.weights} - reached
 
 
 def _is_within_one_update(trace: Trace, node: Node) -> bool:
@@ -128,73 +176,59 @@ def _own_inputs(trace: Trace, node: Node) -> Iterator[tuple[Node, Edge]]:
             yield from _own_inputs(trace, edge.node) if is_inner else ((node, edge),)
 
 
-def _continues_itself(trace: Trace, node: Node) -> bool:
-    term = node.term
-    return term.trip is not None and any(
-        edge.node.term.node is term.node and edge.node.term.trip is not term.trip
-        for _, edge in _own_inputs(trace, node)
-    )
-
-
-def _total(trace: Trace, node: Node) -> Hoard | None:
-    texts: dict[Span, str] = {}
-    for consumer, edge in _own_inputs(trace, node):
-        if edge.node.term.node is node.term.node:
-            continue
-        listed = ports.uses(consumer, edge.through)
-        port = next(
-            (p for p in listed if all(_is_one_tensor(trace, x) for x in ports.passages(trace, p))),
-            None,
-        )
-        if port is None or not _is_spent(trace, edge.through, node.term.by, is_training=True):
-            return None
-        texts[port.span] = port.frame.file.text_of(port.node)
-    return (
-        Hoard(
-            st.span_at(node.term.by),
-            next(iter(texts.values())),
-            tuple((span, ()) for span in texts),
-            node.term,
-        )
-        if texts
-        else None
-    )
-
-
 def _is_one_tensor(trace: Trace, port: ports.Port) -> bool:
     is_tensor = all(is_surely_tensor(trace, term) for term in terms_in(port.value))
     return is_tensor and ports.nesting_of(trace, port.value) == ()
 
 
-def _is_spent(trace: Trace, value: Term, statement: Execution, *, is_training: bool) -> bool:
+def _nodes_of(trace: Trace, value: Term) -> list[Node]:
+    return [node for guard, node in trace.tensor(value).sources if trace.is_plausible(guard)]
+
+
+def _last_network(trace: Trace, value: Term) -> Node | None:
+    behind = trace.behind_nodes(_nodes_of(trace, value))
+    return next((node for node in behind if node.layers or node.weights), None)
+
+
+def _trips_that_make(trace: Trace, value: Term) -> list[Trip]:
+    last = trace.once(_last_network, value)
+    return list(last.term.trip.stack()) if last and last.term.trip else []
+
+
+def _is_spent(trace: Trace, value: Term, statement: Execution) -> bool:
     """Whether no backward can want this value's graph by way of the hoard."""
-    tensor = trace.tensor(value)
-    nodes = [node for guard, node in tensor.sources if trace.is_plausible(guard)]
+    nodes = _nodes_of(trace, value)
     if (
         not nodes
         or any(node.is_watched for node in nodes)
         or value.kind is Kind.ATTRIBUTE
-        or trace.gap
         or any(is_network_frame(frame) for frame in statement.frame.stack())
         or ports.nesting_of(trace, value) != ()
         or not is_surely_tensor(trace, value)
     ):
         return False
-    behind = [node for node in trace.behind_nodes(nodes) if node.layers or node.weights]
-    last = behind[0] if behind else None
+    last = trace.once(_last_network, value)
     if last is None:
         return False
     if last in trace.reached:
-        trip = statement.trip
-        return (
-            is_training and trip is not None and any(trip.spans(b.term.time) for _, b in last.freed)
+        trips = _trips_that_make(trace, value)
+        trip = next(
+            (t for t in trips if statement.spans(t.start) or t.spans(statement.start)), None
         )
-    is_closed = not trace.is_open and not any(node in trace.escapes for node in nodes)
-    return is_closed and _is_loss(value)
+        return trip is not None and any(trip.spans(b.term.time) for _, b in last.freed)
+    if not _is_loss(trace, value) or any(node in trace.escapes for node in nodes):
+        return False
+    return trace.once(left_to_callers).isdisjoint(nodes)
 
 
-def _is_loss(term: Term) -> bool:
+def _is_loss(trace: Trace, term: Term, depth: int = 8) -> bool:
+    """One number that a criterion or a reduction gives, or what is worked out from such alone."""
     name = operations.normalised(operation_name(term))
-    if name in ("mean", "sum"):  # of all the elements
-        return not term.kwargs and len(term.args) == (term.kind is Kind.CALL)
-    return term.kind is Kind.CALL and (name.endswith("loss") or "entropy" in name)
+    if name in ("mean", "sum") and not term.kwargs and len(term.args) == (term.kind is Kind.CALL):
+        return True  # of all the elements
+    if term.kind is Kind.CALL and (name.endswith("loss") or "entropy" in name):
+        return True
+    nodes = _nodes_of(trace, term)
+    given = [e.through for node in nodes for e in node.parents if trace.is_plausible(e.guard)]
+    is_arithmetic = bool(given) and not any(node.layers or node.may_keep for node in nodes)
+    return depth > 0 and is_arithmetic and all(_is_loss(trace, t, depth - 1) for t in given)

@@ -123,6 +123,11 @@ def passages(trace: Trace, port: Port) -> list[Port]:
     return trace.once(_by_expression, port.way is Way.OUT_OF_MAKER).get(port.node, [port])
 
 
+def results_of(trace: Trace, expression: ast.expr) -> list[Port]:
+    """What this call or operation gave, every time."""
+    return trace.once(_by_expression, True).get(expression, [])
+
+
 def _by_expression(trace: Trace, made: bool) -> dict[ast.expr, list[Port]]:
     index: dict[ast.expr, list[Port]] = {}
     for passage in _all_ports(trace, made=made):
