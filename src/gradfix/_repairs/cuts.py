@@ -15,6 +15,7 @@ from gradfix._diagnosis.ports import Port, Way
 from gradfix._interp.values import Kind, Term, terms_in
 from gradfix._rewrite.edits import Detach, Suffix
 from gradfix._source.span import Span
+from gradfix._torch.terms import operation_of
 
 _DEPTH = 12
 
@@ -77,6 +78,8 @@ class Cutter:
             is_plain = not any(edit.nesting for edit in source.edits)
             if self._is_made_once(links) or (is_plain and len(source.edits) < len(plans[0].edits)):
                 plans.insert(0, source)
+        if common := self._for_all_passes(links):
+            plans.insert(0, common)
         yield from dict.fromkeys(plans)
 
     def plan(self, links: Sequence[Crossing], style: Style) -> Cut | None:
@@ -115,6 +118,30 @@ class Cutter:
             t.time < trip.loop.trips[0].start for t in tensors
         )
         return is_before_loop or len(tensors) < len({consumer.term.node for consumer, _ in links})
+
+    def _for_all_passes(self, links: Sequence[Crossing]) -> Cut | None:
+        """One cut where a graph is made that several passes run into, and that nothing needs."""
+        trace = self.trace
+        behind = trace.behind_nodes(edge.node for _, edge in links)
+        networks = [node for node in behind if node.weights]
+        passes = {b for node in networks for b in trace.visitors.get(node, ()) if not b.is_query}
+        if len({b.term.node for b in passes}) < 2 or trace.gap or trace.unseen_hook:
+            return None
+        is_needed = any(not trace.useful_to(b, by_anyone=True).isdisjoint(networks) for b in passes)
+        if is_needed or not trace.escapes.keys().isdisjoint(networks):
+            return None
+        shared: list[Crossing] = []
+        waiting, seen = list(links), set[Node]()
+        while waiting:
+            consumer, edge = waiting.pop()
+            node = edge.node
+            if node.weights or passes.issubset(trace.visitors.get(node, ())):
+                shared.append((consumer, edge))
+            elif node not in seen:
+                seen.add(node)
+                waiting += ((node, e) for e in node.parents if trace.is_plausible(e.guard))
+        cut = self.plan(shared, Style.AT_SOURCE)
+        return cut if cut and len(cut.edits) == 1 and not cut.edits[0].nesting else None
 
     def _cut(self, consumer: Node, edge: Edge, style: Style, depth: int) -> list[Port] | None:
         tensor, node = edge.through, edge.node
@@ -200,12 +227,20 @@ def asking_for_gradients(trace: Trace, links: Sequence[Crossing], cut: Cut) -> t
         Suffix(span_of(node.term), ".requires_grad_()"): None
         for query in trace.backwards
         for node in (query.inputs or () if query.is_query else ())
-        if isinstance(node, Node) and node.term.kind is Kind.OPERATOR
+        if isinstance(node, Node) and _is_plain_result(trace, node)
         if all(edit.at != span_of(node.term) for edit in cut.edits)
         if node.term.node is getattr(node.term.by.node, "value", None)
         if not cut_off.isdisjoint(trace.behind_nodes([node]))
     }
     return tuple(sorted(edits, key=lambda edit: edit.at))
+
+
+def _is_plain_result(trace: Trace, node: Node) -> bool:
+    """One tensor from arithmetic or from an operator of torch, with no weights of its own."""
+    term = node.term
+    is_known = term.kind in (Kind.CALL, Kind.METHOD) and operation_of(term) is not None
+    is_known &= not node.layers and not trace.tensor(term).is_sequence
+    return term.kind is Kind.OPERATOR or is_known
 
 
 def _feeds_network(consumer: Node, tensor: Term) -> bool:

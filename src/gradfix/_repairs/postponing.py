@@ -20,6 +20,11 @@ class Postponement(NamedTuple):
     edits: tuple[Edit, ...]
     is_whole_update: bool
 
+    @property
+    def description(self) -> str:
+        what = "the update that comes too early" if self.is_whole_update else "the step"
+        return f"Move {what} behind this backward pass"
+
 
 def optimizer_text(step: GradientUse) -> str | None:
     """How the statement of a step spells its optimizer."""
@@ -98,6 +103,22 @@ def surplus_steps(diagnosis: Diagnosis) -> tuple[Remove, ...]:
         return ()
     gone = _with_followers(trace, [step.term.by for step in early])
     return tuple(Remove(st.span_at(statement)) for statement in gone)
+
+
+def is_unnoticed(diagnosis: Diagnosis) -> bool:
+    """Whether no network runs with the stepped weights before the backward that they spoil."""
+    trace, steps = diagnosis.trace, diagnosis.failure.distinct_steps
+    weights = {weight for step in steps for weight in step.weights}
+    start, end = min((step.term.time for step in steps), default=0), diagnosis.backward.term.time
+    return (
+        bool(steps)
+        and not any(start < run.time < end for run in trace.unrecorded)
+        and not any(
+            start < node.term.time < end and weight in weights
+            for node in trace.nodes
+            for _, weight in (*node.layers, *node.weights)
+        )
+    )
 
 
 def postponements(diagnosis: Diagnosis) -> Iterator[Postponement]:

@@ -22,15 +22,23 @@ from gradfix._rewrite.edits import Carried, Edit, InlineEdit, Relocate, Replace
 from gradfix._source.span import Span
 
 _MOST_STATEMENTS = 25
+_MOST_COPIED_LINES = 6
 _CARRIABLE = (ast.Assign, ast.AnnAssign, ast.AugAssign, ast.Expr, ast.If, ast.With, ast.For)
 
 
 class Recomputation(NamedTuple):
     edits: tuple[Edit, ...]
-    what: str  # the first statement's target, or its text
+    what: str  # the last statement's target, or its text
     is_move: bool
     is_lean: bool  # it repeats no network that this loss has no need of
     edits_a_network: bool = False  # so that the runs before and after are not condensed alike
+
+    @property
+    def is_bulky(self) -> bool:
+        """Whether it repeats so much text that a maintainer would look for another way."""
+        carried = (c for edit in self.edits if isinstance(edit, Relocate) for c in edit.statements)
+        lines = sum(c.statement.end_line - c.statement.line + 1 for c in carried if c.copy)
+        return lines > _MOST_COPIED_LINES
 
 
 @dataclass
@@ -100,7 +108,7 @@ class Recomputer:
                 for chosen in variants:
                     if plan := self._plan(self._completed(chosen, anchor), users, anchor):
                         yield plan
-        yield from self._across_functions()
+        yield from sorted(self._across_functions(), key=lambda plan: plan.is_bulky)
 
     def _anchors(self, users: list[Execution]) -> Iterator[Execution]:
         together = st.side_by_side(users)
@@ -167,7 +175,7 @@ class Recomputer:
 
     def _from_frame(self, frame: Frame, makers: list[Execution]) -> Iterator[Recomputation]:
         makers = _distinct([st.in_frame(maker, frame) for maker in makers])
-        for anchor in self.users[0].stack():
+        for anchor in self._callers_of_first_use():
             if anchor.frame is frame or anchor.frame.file is not frame.file:
                 continue
             is_sibling = receiver_of(frame) is receiver_of(anchor.frame) is not None
@@ -183,6 +191,14 @@ class Recomputer:
                 if plan := self._plan(chosen, [anchor], anchor):
                     yield plan
                 return
+
+    def _callers_of_first_use(self) -> Iterator[Execution]:
+        """From the inside out. Helpers and branches that hold only some of the uses come last."""
+        for caller in self.users[0].stack():
+            users = [st.in_frame(user, caller.frame) for user in self.users]
+            if None not in users and (together := st.side_by_side(_distinct(users))):
+                yield together[0]
+        yield from self.users[0].stack()
 
     def _completed(self, chosen: list[Execution], anchor: Execution) -> list[Execution]:
         """Add the statements that pass the broken values on, or begin what these build up."""
@@ -257,8 +273,7 @@ class Recomputer:
             )
             for execution in chosen
         )
-        last = chosen[-1]
-        what = ", ".join(map(st.label_of, last.writes)) or last.frame.file.text_of(last.node)
+        what = _result_of(chosen[-1])
         edits = (Relocate(st.span_at(anchor), "before", carried), *outside)
         return Recomputation(
             edits, what, len(moved) == len(chosen), self._is_lean(set(chosen) - set(moved))
@@ -361,6 +376,18 @@ class Recomputer:
 
 def _distinct(executions: Sequence[Execution | None]) -> list[Execution]:
     return [execution for execution in dict.fromkeys(executions) if execution is not None]
+
+
+def _result_of(statement: Execution) -> str:
+    node = statement.node
+    while isinstance(node, ast.With):
+        node = node.body[-1]
+    match node:
+        case ast.Assign([ast.Tuple(targets)]) | ast.Assign(targets):
+            return ", ".join(map(ast.unparse, targets))
+        case ast.AugAssign(target) | ast.AnnAssign(target):
+            return ast.unparse(target)
+    return statement.frame.file.text_of(node)
 
 
 def _local_names(function: ast.AST) -> set[str]:

@@ -93,6 +93,8 @@ def _out_of_no_grad(trace: Trace, terms: list[Term]) -> list[Edit] | None:
     for side, part in ends.items():
         if staying.isdisjoint(node for node in part if node not in statements):
             moved = tuple(Carried(Span.of(path, node), copy=False) for node in part)
+            if part == body:  # what stands above the block, and its comments, stay above
+                return [Relocate(st.span_at(block), "after", moved), Remove(st.span_at(block))]
             return [Relocate(st.span_at(block), side, moved)]
     return None
 

@@ -3,10 +3,14 @@
 from __future__ import annotations
 
 import ast
+from dataclasses import replace
 
 from gradfix._autograd.graph import Backward, Weight
 from gradfix._autograd.trace import Trace, span_of
+from gradfix._diagnosis import statements as st
 from gradfix._diagnosis.severed import inputs_of
+from gradfix._interp import syntax
+from gradfix._interp.values import Const, terms_in
 from gradfix._rewrite.edits import DropArgument, Edit, Replace, SetKeyword
 from gradfix._source.span import Span
 from gradfix._torch.operations import Effect
@@ -62,6 +66,64 @@ def _defaults_to_off(function: ast.FunctionDef | ast.AsyncFunctionDef | ast.Lamb
         if parameter.arg == "retain_graph":
             return isinstance(default, ast.Constant) and not default.value
     return arguments.kwarg is not None
+
+
+def keep_where_needed(trace: Trace, earlier: Backward, later: Backward) -> Edit | None:
+    """As `keep`, but only for that call of a wrapper, or on that branch, which needs it."""
+    edit = keep(trace, earlier, later)
+    if not isinstance(edit, SetKeyword) or edit.name != "retain_graph":
+        return None
+    if (argument := _argument(trace, earlier)) is not None:
+        return _through_wrapper(earlier, argument)
+    test = _test_before(trace, earlier, later)
+    return None if test is None else replace(edit, code=test)
+
+
+def _through_wrapper(earlier: Backward, argument: ast.expr | ast.keyword) -> SetKeyword | None:
+    """The caller of a function that passes one of its parameters on as the flag can set it."""
+    frame, name = earlier.term.frame, getattr(getattr(argument, "value", None), "id", "")
+    cell, call = frame.scope.cells.get(name), frame.call.node if frame.call else None
+    if cell is None or cell.target is not None or not isinstance(call, ast.Call):
+        return None
+    if frame.function is None or frame.parent is None or frame.call is None:
+        return None
+    is_default = isinstance(cell.value, Const)
+    is_positional = any(value is cell.value for value in frame.call.args)
+    is_own = syntax.last_name(call.func) == frame.function.name and not frame.call.is_open
+    if is_positional or not is_default or not is_own:
+        return None
+    return SetKeyword(Span.of(frame.parent.file.path, call), name, "True")
+
+
+def _test_before(trace: Trace, earlier: Backward, later: Backward) -> str | None:
+    """The test of the `if` that holds the later pass, if it can as well be made at the earlier."""
+    first = earlier.term.by
+    caller = st.in_frame(later.term.by, first.frame)
+    block = st.block_of(first)
+    branch = next((e for e in caller.nesting() if e.node in block), None) if caller else None
+    if branch is None or branch.trip is not first.trip or not isinstance(branch.node, ast.If):
+        return None
+    between = block[block.index(first.node) + 1 : block.index(branch.node)]
+    is_straight = all(isinstance(statement, ast.Assign | ast.Expr) for statement in between)
+    is_in_body = caller is not None and any(e.node in branch.node.body for e in caller.nesting())
+    is_settled = all(
+        binding.time < first.start
+        and not any(trace.tensor(t).is_tensor for t in terms_in(binding.value))
+        for _, binding in branch.reads
+    )
+    is_stepped = any(first.start < use.term.time < branch.start for use in trace.gradient_uses)
+    test = branch.node.test
+    if not (is_straight and is_in_body and is_settled and _only_reads(test)) or is_stepped:
+        return None
+    text = first.frame.file.text_of(test)
+    is_boolean = isinstance(test, ast.Compare) or isinstance(getattr(test, "op", None), ast.Not)
+    return None if "\n" in text else text if is_boolean else f"bool({text})"
+
+
+def _only_reads(test: ast.expr) -> bool:
+    plain = (ast.Name, ast.Attribute, ast.Constant, ast.Compare, ast.BoolOp, ast.BinOp, ast.UnaryOp)
+    parts = [part for part in ast.walk(test) if isinstance(part, ast.expr)]
+    return all(isinstance(p, plain) and getattr(p, "attr", "") != "grad" for p in parts)
 
 
 def keep(trace: Trace, earlier: Backward, later: Backward) -> Edit | None:

@@ -49,6 +49,7 @@ class _Plan:
         self._removed: set[ast.stmt] = set()
         self._arrived: set[ast.stmt] = set()
         self._anchors: set[ast.stmt] = set()
+        self._repeated_headers: set[ast.stmt] = set()
         self._edited: set[ast.AST] = set()
         self._leave_pass: set[ast.stmt] = set()
         self._regions: dict[ast.AST | None, _Region] = defaultdict(_Region)
@@ -78,6 +79,8 @@ class _Plan:
                 if not carried.copy:
                     statement = self._departing(source.statement(carried.statement))
                     self._moved.add(statement)
+                if carried.under is not None:
+                    self._repeated_headers.add(source.statement(carried.under))
 
     def _departing(self, statement: ast.stmt) -> ast.stmt:
         source = self._source
@@ -123,15 +126,25 @@ class _Plan:
             if vacated[block[0]] < len(block) or isinstance(parent, ast.Module):
                 continue
             if (
-                isinstance(parent, ast.If)
+                isinstance(parent, ast.stmt)
                 and self._leaving(parent) is not parent
-                and not (parent.orelse or has_effects(parent.test) or parent.test in self._edited)
-                and not layout.is_elif(source, parent)
+                and self._is_idle_when_empty(parent)
             ):
                 self._removed.add(parent)
                 pending.append(parent)
             else:
                 self._leave_pass.add(block[0])
+
+    def _is_idle_when_empty(self, statement: ast.stmt) -> bool:
+        if isinstance(statement, ast.With):  # it has gone along with its body
+            binds = any(item.optional_vars for item in statement.items)
+            return statement in self._repeated_headers and not binds
+        return (
+            isinstance(statement, ast.If)
+            and not (statement.orelse or has_effects(statement.test))
+            and statement.test not in self._edited
+            and not layout.is_elif(self._source, statement)
+        )
 
     def _patches(self, region: _Region, more: Sequence[InlineEdit] = ()) -> list[Patch]:
         # Where arrivals meet at one offset, those that close the deepest block come first.

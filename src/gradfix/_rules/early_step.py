@@ -45,8 +45,8 @@ def check(trace: Trace) -> Iterator[Report]:
 def _candidates(diagnosis: Diagnosis) -> Iterator[Candidate]:
     promise, risk = Promise.SAME_LOSSES, diagnosis.risk
     if diagnosis.hoisted_from is not None:
-        if move := postponing.out_of_loop(diagnosis, diagnosis.hoisted_from):
-            yield Candidate("Step once, after the loop", (move,), promise, risk)
+        if behind := postponing.out_of_loop(diagnosis, diagnosis.hoisted_from):
+            yield Candidate("Step once, after the loop", (behind,), promise, risk)
         return
     if removals := postponing.surplus_steps(diagnosis):
         yield Candidate("Step once, after both backward passes", removals, Promise.NO_FAULT, risk)
@@ -54,12 +54,12 @@ def _candidates(diagnosis: Diagnosis) -> Iterator[Candidate]:
         list(Recomputer(diagnosis, diagnosis.outdated).plans()) if diagnosis.is_loss_early else []
     )
     best = [] if diagnosis.steps_before_own_pass else [plan for plan in plans if plan.is_lean]
+    best = [plan for plan in best if not (plan.is_bulky and postponing.is_unnoticed(diagnosis))]
     yield from _recomputed(diagnosis, best)
-    for edits, is_whole_update in postponing.postponements(diagnosis):
-        what = "the update that comes too early" if is_whole_update else "the step"
-        joins_its_step = diagnosis.is_own_step_early and not is_whole_update
+    for move in postponing.postponements(diagnosis):
+        joins_its_step = diagnosis.is_own_step_early and not move.is_whole_update
         own_risk = diagnosis.risk_from_settings if joins_its_step else risk
-        yield Candidate(f"Move {what} behind this backward pass", edits, promise, own_risk)
+        yield Candidate(move.description, move.edits, promise, own_risk)
     yield from _recomputed(diagnosis, [plan for plan in plans if plan not in best])
 
 

@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from gradfix._autograd.graph import Backward, Node
 from gradfix._autograd.trace import Trace, span_of
@@ -21,6 +22,8 @@ them, keeping the graph is the true repair:
     + kind_loss.backward(retain_graph=True)
       size_loss.backward()
       optimizer.step()
+
+If the later pass stands under an `if`, the flag gets the same test.
 
 An `autograd.grad` whose result is a penalty in the later loss gets `create_graph=True` instead,
 except in compiled code, which refuses that. Under DDP the two become one pass on the summed loss,
@@ -62,6 +65,9 @@ def _report(diagnosis: Diagnosis, causes: list[Backward], nodes: set[Node]) -> R
     name = stories.maker_of(trace, nodes, backward.term)[1]
     candidates = [Candidate("Keep the graph in the earlier pass", made, Promise.NO_FAULT, risk)]
     candidates = candidates if len(made) == len(edits) else []
+    narrow = tuple(filter(None, (retaining.keep_where_needed(trace, c, backward) for c in causes)))
+    if len(narrow) == len(causes):
+        candidates.insert(0, replace(candidates[0], edits=narrow))
     advice = "Keep the graph with `retain_graph=True`, or add the losses and go backward once."
     if any(getattr(edit, "name", "") == "create_graph" for edit in made):
         advice = "Give this call `create_graph=True`, on a forward pass that is not compiled."

@@ -7,7 +7,8 @@ from gradfix._autograd.graph import Node
 from gradfix._autograd.trace import Trace
 from gradfix._diagnosis.crossings import crossings
 from gradfix._diagnosis.failures import Diagnosis, diagnoses
-from gradfix._repairs import cuts
+from gradfix._repairs import cuts, postponing
+from gradfix._repairs.narrowing import narrowed
 from gradfix._repairs.recomputing import Recomputation, Recomputer
 from gradfix._repairs.references import as_reference
 from gradfix._repairs.renaming import renamings
@@ -30,7 +31,8 @@ computes the output again, with its input attached or detached as this loss need
       criterion(score, ones).backward()
       g_optimizer.step()
 
-If other code still reads the old value, the new one gets a name of its own.
+If other code still reads the old value, the new one gets a name of its own. Rather than copy many
+lines, gradfix moves the step, or confines the backward pass to its own network with `inputs`.
 
 gradfix holds back when the old output serves only as a constant, or its graph is intact. The fix
 is unsafe if the program raises only under some settings.
@@ -96,6 +98,21 @@ def _plans(recomputer: Recomputer) -> Iterator[Recomputation]:
         yield from replace(recomputer, nodes=everything, with_needless=True).plans()
 
 
+def _without_copies(diagnosis: Diagnosis) -> Iterator[Candidate]:
+    if diagnosis.blocking_detaches:
+        return
+    if not diagnosis.outdated:
+        if found := narrowed(diagnosis.trace, diagnosis.backward):
+            description = f"Go backward only to `{found.network}`"
+            yield Candidate(description, (found.edit,), Promise.SAME_PATHS, diagnosis.risk)
+    elif diagnosis.moment_is_past and postponing.is_unnoticed(diagnosis):
+        if removals := postponing.surplus_steps(diagnosis):
+            description = "Step once, after both backward passes"
+            yield Candidate(description, removals, Promise.NO_FAULT, diagnosis.risk)
+        for move in postponing.postponements(diagnosis):
+            yield Candidate(move.description, move.edits, Promise.SAME_LOSSES, diagnosis.risk)
+
+
 def _report(diagnosis: Diagnosis, nodes: set[Node], renames: list[Candidate]) -> Report:
     trace, backward = diagnosis.trace, diagnosis.backward
     told = nodes or diagnosis.failure.nodes
@@ -110,6 +127,7 @@ def _report(diagnosis: Diagnosis, nodes: set[Node], renames: list[Candidate]) ->
         Candidate(f"Detach `{cut.what}`", cut.edits, Promise.SAME_LOSSES, diagnosis.risk)
         for cut in as_reference(diagnosis)
     ]
+    plans = list(_plans(recomputer)) if nodes else []
     recomputes = [
         Candidate(
             f"Compute `{plan.what}` again",
@@ -117,15 +135,16 @@ def _report(diagnosis: Diagnosis, nodes: set[Node], renames: list[Candidate]) ->
             Promise.SAME_LOSSES,
             diagnosis.risk_of_renewing,
         )
-        for plan in (_plans(recomputer) if nodes else ())
+        for plan in plans
     ]
+    shorter = list(_without_copies(diagnosis)) if plans and plans[0].is_bulky else []
     return Report(
         at=recomputer.use,
         severity="error",
         message=f"this reuses an output of `{name}` from an earlier update",
         story=stories.story_of(trace, diagnosis.failure, told),
         raises=stories.error_of(diagnosis.failure),
-        candidates=[*renames, *constants, *recomputes],
+        candidates=[*renames, *constants, *shorter, *recomputes],
         advice=f"Run `{name}` again after the step, and use the new output here."
         if nodes
         else None,
