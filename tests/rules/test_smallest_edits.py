@@ -311,6 +311,8 @@ REPAIRS = {
               def forward(self):
                   noise = torch.randn(8, 4)
                   self.first, self.second = G(noise), G(-noise)
+              def look(self):
+                  self.forward()
               def score(self, fake):
                   return D(fake).mean()
               def backward_alone(self):
@@ -327,7 +329,7 @@ REPAIRS = {
           D.requires_grad_(False)
           trainer = Trainer()
           for x in batches:
-              trainer.forward()
+              trainer.look()
               trainer.update()
         """,
     "a named tuple as the state": """

@@ -2,6 +2,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from gradfix._autograd.graph import Node
 from gradfix._autograd.trace import Trace
 from gradfix._diagnosis.failures import Diagnosis, diagnoses
 from gradfix._repairs import postponing
@@ -33,6 +34,10 @@ gradfix holds back when the loop only accumulates gradients (see shared-graph) o
 network (see missing-detach). The fix is unsafe if the program raises only under some settings.
 """
 WHY_IT_WORKS = "No trip of the loop goes back through a graph that an earlier trip has used up."
+_FROM_CONSTRUCTOR = (
+    "Let the constructor keep the weights, in a list and not a generator, "
+    "and compute this from them on every trip of the loop."
+)
 
 
 @rule("GF102", "forward-outside-loop", Stage.REFRESH, EXPLANATION, WHY_IT_WORKS)
@@ -44,6 +49,11 @@ def check(trace: Trace) -> Iterator[Report]:
         if postponing.out_of_loop(diagnosis, loop):
             continue  # the step is what stands in the wrong place: see early-step
         yield _report(diagnosis)
+
+
+def _is_penalty_from_constructor(node: Node) -> bool:
+    functions = (frame.function for frame in node.term.frame.stack())
+    return not node.layers and any(f is not None and f.name == "__init__" for f in functions)
 
 
 def _report(diagnosis: Diagnosis) -> Report:
@@ -71,7 +81,9 @@ def _report(diagnosis: Diagnosis) -> Report:
         story=stories.story_of(trace, diagnosis.failure, nodes),
         raises=stories.error_of(diagnosis.failure),
         candidates=candidates,
-        advice=f"Compute `{name}` anew on every trip of the loop.",
+        advice=_FROM_CONSTRUCTOR
+        if all(map(_is_penalty_from_constructor, nodes))
+        else f"Compute `{name}` anew on every trip of the loop.",
         failure=diagnosis.failure,
         mends=nodes,
         diagram=stories.diagram_of(trace, backward, nodes, is_cut=False),
