@@ -188,6 +188,29 @@ REPAIRS = {
               back(h.pow(2).sum())
               opt_g.step()
         """,
+    "both branches need the graph": """
+          for i, x in enumerate(batches):
+              h = G(x)
+              opt_g.zero_grad()
+        -     h.sum().backward()
+        +     h.sum().backward(retain_graph=True)
+              if i % 2 == 0:
+                  h.pow(2).sum().backward()
+              else:
+                  h.pow(3).sum().backward()
+              opt_g.step()
+        """,
+    "a test that gives NumPy's bool": """
+          import numpy as np
+          for x, w in zip(batches, np.ones(4)):
+              h = G(x)
+              opt_g.zero_grad()
+        -     h.sum().backward()
+        +     h.sum().backward(retain_graph=bool(w > 0))
+              if w > 0:
+                  h.pow(2).sum().backward()
+              opt_g.step()
+        """,
     "a test that is not known yet is not made early": """
           for x in batches:
               h = G(x)

@@ -10,7 +10,8 @@ from gradfix._autograd.trace import Trace, span_of
 from gradfix._diagnosis import statements as st
 from gradfix._diagnosis.severed import inputs_of
 from gradfix._interp import syntax
-from gradfix._interp.values import Const, terms_in
+from gradfix._interp.records import Execution
+from gradfix._interp.values import Const, Count
 from gradfix._rewrite.edits import DropArgument, Edit, Replace, SetKeyword
 from gradfix._source.span import Span
 from gradfix._torch.operations import Effect
@@ -105,19 +106,36 @@ def _test_before(trace: Trace, earlier: Backward, later: Backward) -> str | None
         return None
     between = block[block.index(first.node) + 1 : block.index(branch.node)]
     is_straight = all(isinstance(statement, ast.Assign | ast.Expr) for statement in between)
-    is_in_body = caller is not None and any(e.node in branch.node.body for e in caller.nesting())
-    is_settled = all(
-        binding.time < first.start
-        and not any(trace.tensor(t).is_tensor for t in terms_in(binding.value))
-        for _, binding in branch.reads
-    )
+    is_settled = all(binding.time < first.start for _, binding in branch.reads)
     is_stepped = any(first.start < use.term.time < branch.start for use in trace.gradient_uses)
     test = branch.node.test
-    if not (is_straight and is_in_body and is_settled and _only_reads(test)) or is_stepped:
+    if not (is_straight and is_settled and _only_reads(test)) or is_stepped:
         return None
     text = first.frame.file.text_of(test)
-    is_boolean = isinstance(test, ast.Compare) or isinstance(getattr(test, "op", None), ast.Not)
-    return None if "\n" in text else text if is_boolean else f"bool({text})"
+    if "\n" in text or not _is_needed_only_in(trace, earlier, branch.node.body):
+        return None
+    return text if _is_boolean(test, branch) else f"bool({text})"
+
+
+def _is_needed_only_in(trace: Trace, earlier: Backward, body: list[ast.stmt]) -> bool:
+    """The re-check cannot tell this: it gives a flag that is no constant the benefit of doubt."""
+    runs = (backward for backward in trace.backwards if backward.term.node is earlier.term.node)
+    return all(
+        any(e.node in body for caller in other.term.by.stack() for e in caller.nesting())
+        for run in runs
+        for node in run.reach
+        for other in trace.visitors[node]
+        if other.term.time > run.term.time
+    )
+
+
+def _is_boolean(test: ast.expr, branch: Execution) -> bool:
+    """PyTorch refuses a float for the flag, and even NumPy's `bool`."""
+    if not isinstance(test, ast.Compare):
+        return isinstance(test, ast.UnaryOp) and isinstance(test.op, ast.Not)
+    are_plain = all(isinstance(binding.value, Const | Count) for _, binding in branch.reads)
+    names = (part for part in ast.walk(test) if isinstance(part, ast.Name | ast.Attribute))
+    return are_plain and {node for node, _ in branch.reads}.issuperset(names)
 
 
 def _only_reads(test: ast.expr) -> bool:
