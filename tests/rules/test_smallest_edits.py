@@ -446,6 +446,13 @@ def test_a_confined_pass_gives_each_agent_the_gradient_of_its_own_loss():
     assert_close(_trained(after), _trained(by_definition))
 
 
+def test_a_pass_is_not_confined_if_another_step_applies_its_gradients():
+    before, _ = sides(REPAIRS["a confined backward pass rather than copied lines"])
+    clear = "        agent.actor.optimizer.zero_grad()\n"
+    before = before.replace(clear, "") + clear
+    assert "inputs=" not in gradfix.fix_source(SETUP + before)
+
+
 def _trained(source):
     torch.manual_seed(0)
     exec(SETUP + source, names := {})

@@ -28,6 +28,8 @@ def narrowed(trace: Trace, backward: Backward) -> Narrowing | None:
         return None
     if any(node.context for node in backward.reach) or any(trace.replicas_reached(backward)):
         return None  # a reentrant checkpoint refuses `inputs`, and DDP waits for all its weights
+    if trace.useful_to(backward, by_anyone=True) != trace.useful_to(backward):
+        return None  # another step applies the rest of its gradients, which may be meant
     name = _network_of_step(trace, backward)
     if name is None:
         return None
