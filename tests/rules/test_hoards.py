@@ -195,18 +195,6 @@ HOARDS = {
         +     log.append(Rec(i, loss.detach()))
           print(log)
         """,
-    "a namespace": """
-          from types import SimpleNamespace
-          log = []
-          for i, x in enumerate(batches):
-              loss = G(x).sum()
-              opt_g.zero_grad()
-              loss.backward()
-              opt_g.step()
-        -     log.append(SimpleNamespace(i=i, loss=loss))
-        +     log.append(SimpleNamespace(i=i, loss=loss.detach()))
-          print(log)
-        """,
     "a dict that a step returns": """
           def step(x):
               loss = G(x).sum()

@@ -70,8 +70,9 @@ def _keyed(display: ast.expr) -> list[tuple[object, ast.expr]]:
 
 
 def _fields(call: ast.Call, record: Instance) -> list[tuple[str, ast.expr]]:
-    is_plain = records.is_plain(record.cls) or syntax.last_name(call.func) == "SimpleNamespace"
-    if not is_plain or any(isinstance(argument, ast.Starred) for argument in call.args):
+    if not records.is_plain(record.cls) or any(
+        isinstance(argument, ast.Starred) for argument in call.args
+    ):
         return []
     named = [(keyword.arg, keyword.value) for keyword in call.keywords if keyword.arg]
     return [*zip(record.cls.record_fields or (), call.args, strict=False), *named]
