@@ -11,11 +11,13 @@ from gradfix._autograd import unknowns
 from gradfix._autograd.graph import Backward, Weight
 from gradfix._autograd.trace import Trace, span_of
 from gradfix._interp import syntax
+from gradfix._interp.functions import receiver_of
 from gradfix._interp.records import Frame, Gap
-from gradfix._interp.values import Kind
+from gradfix._interp.values import Instance, Kind, Term
 from gradfix._source.span import Span
 from gradfix._torch import spellings
 from gradfix._torch.guesses.record import DECIDE_ONLY_FIXES, Belief
+from gradfix._torch.libraries import trainer
 
 
 class Followed(NamedTuple):
@@ -24,20 +26,26 @@ class Followed(NamedTuple):
 
 
 def followed(trace: Trace) -> dict[Span, Followed]:
-    """By the call that makes the pass or, where Lightning makes it, by `training_step`."""
+    """By the call that makes the pass or, where a trainer makes it, by the method that it runs."""
     by_site: dict[Span, list[Backward]] = {}
     steps = [frame for frame in trace.frames if _is_training_step(frame)]
     for backward in trace.backwards:
-        earlier = [frame for frame in steps if frame.start < backward.term.time]
-        is_written = isinstance(backward.term.node, ast.Call) and not any(
-            frame.call and frame.call.node is backward.term.node for frame in earlier[-1:]
-        )
-        site = span_of(backward.term) if is_written or not earlier else _definition(earlier[-1])
-        by_site.setdefault(site, []).append(backward)
+        by_site.setdefault(_site(backward.term, steps), []).append(backward)
     return {
         site: Followed(next(_gaps(trace, site, passes), None), _trained(trace, passes))
         for site, passes in by_site.items()
     }
+
+
+def _site(made: Term, steps: Sequence[Frame]) -> Span:
+    earlier = [frame for frame in steps if frame.start < made.time]
+    if not isinstance(made.node, ast.Call):
+        return _definition(earlier[-1]) if earlier else span_of(made)
+    if syntax.last_name(made.node.func) == "training_step":  # through `super()`
+        around = next(filter(_is_training_step, made.frame.stack()), None)
+        return _definition(around) if around else span_of(made)
+    is_driven = any(frame.call and frame.call.node is made.node for frame in earlier[-1:])
+    return _definition(earlier[-1]) if is_driven else span_of(made)
 
 
 def lookalikes(trace: Trace) -> set[Span]:
@@ -48,13 +56,16 @@ def lookalikes(trace: Trace) -> set[Span]:
         if isinstance(call, ast.Call) and frame.parent is not None and name:
             if name in spellings.BACKWARD_CALLS:
                 found.add(Span.of(frame.parent.file.path, call))
-            elif name == syntax.last_name(call.func) and _is_training_step(frame):
+            elif name == syntax.last_name(call.func) == "training_step":
                 found.add(_definition(frame))
     return found
 
 
 def _is_training_step(frame: Frame) -> bool:
-    return frame.function is not None and frame.function.name == "training_step"
+    name = frame.function and frame.function.name
+    if name == "compute_loss" and isinstance(owner := receiver_of(frame), Instance):
+        return trainer.is_trainer(owner)
+    return name == "training_step"
 
 
 def _definition(frame: Frame) -> Span:
@@ -69,6 +80,8 @@ def _gaps(trace: Trace, site: Span, passes: Sequence[Backward]) -> Iterator[Gap]
     for guess in unknowns.guesses_behind(trace, passes):
         if guess.belief is Belief.PICKS_ALIKE:
             yield Gap("which parameters are frozen here is not known", span_of(guess.subject))
+        elif guess.belief is Belief.HOLDS_GIVEN:
+            yield Gap("which parameters this optimizer gets is not known", span_of(guess.subject))
         elif guess.belief not in DECIDE_ONLY_FIXES:
             yield unknowns.gap_at(guess.subject)
     nodes = {node: None for backward in passes for node in backward.reach}
@@ -83,6 +96,7 @@ def _gaps(trace: Trace, site: Span, passes: Sequence[Backward]) -> Iterator[Gap]
             yield Gap("its graph leads to no weights that are known", site)
         if not any(trace.is_plausible(a.guard) for b in passes for a in b.arrivals):
             yield Gap("no update that uses its gradients was seen", site)
+    yield from _edits(trace, passes)
     loops = [[trip.loop for trip in b.term.trip.stack()] if b.term.trip else [] for b in passes]
     if trace.is_open and all(all(map(trace.is_repeated_by_assumption, each)) for each in loops):
         yield Gap("the code that calls it is not seen", site)
@@ -90,6 +104,16 @@ def _gaps(trace: Trace, site: Span, passes: Sequence[Backward]) -> Iterator[Gap]
         yield Gap("its loop was followed for only one trip", site)
     if _is_seen_once_in_its_period(trace, passes):
         yield Gap("it is made on some trips of its loop, of which only one was followed", site)
+
+
+def _edits(trace: Trace, passes: Sequence[Backward]) -> Iterator[Gap]:
+    """What is always changed by hand may be cleared that way, or may be left over."""
+    for backward in passes:
+        for arrival in backward.arrivals:
+            if arrival.use.is_unseen and trace.is_plausible(arrival.guard):
+                if not trace.is_plausible(backward.guard, arrival.use.guard ^ 1):
+                    yield Gap("its gradients may be changed here", span_of(arrival.use.term))
+                break
 
 
 def _is_seen_once_in_its_period(trace: Trace, passes: Sequence[Backward]) -> bool:

@@ -10,7 +10,7 @@ from gradfix._autograd.graph import Backward, Node, Weight
 from gradfix._autograd.trace import Trace
 from gradfix._interp import syntax
 from gradfix._interp.records import Gap
-from gradfix._interp.values import Kind, Term, terms_among
+from gradfix._interp.values import Kind, Term, dotted_name, terms_among
 from gradfix._source.project import SourceFile
 from gradfix._source.span import Span
 from gradfix._torch import roles
@@ -22,7 +22,7 @@ from gradfix._torch.terms import effect_of
 
 _LONGEST_SUBJECT = 60
 _EVERYWHERE = (Belief.CALL_ORDER, Belief.LEAVES_GRADIENTS, Belief.LEAVES_PROGRAM)
-_ON_OPTIMIZERS = (Belief.HOLDS, Belief.PLAIN_STEP)
+_ON_OPTIMIZERS = (Belief.HOLDS, Belief.HOLDS_GIVEN, Belief.PLAIN_STEP)
 # Names that a notebook's kernel or Python itself provides.
 _PROVIDED = frozenset({"display", "get_ipython", "In", "Out"})
 
@@ -69,9 +69,25 @@ def _feeding(trace: Trace, starts: Iterable[Term]) -> set[Term]:
             found.add(term)
             waiting.append(term.origin)
             is_cut = not term.mode or effect_of(term) not in (None, Effect.COMPUTES)
-            if not is_cut and term.origin not in trace.roles.networks:
+            is_cut |= term in trace.roles.models and trace.tensor(term).is_inert
+            if dotted_name(term.receiver).endswith(".DataLoader"):
+                waiting += _tensors_in_data_set(trace, term)
+            elif not is_cut and term.origin not in trace.roles.networks:
                 waiting += _inputs(term)
     return found
+
+
+def _tensors_in_data_set(trace: Trace, loader: Term) -> Iterator[Term]:
+    """A batch has no graph, unless one goes into its data set with one of these."""
+    waiting, seen = terms_among([loader.argument(0, "dataset")]), set[Term]()
+    while waiting:
+        if (term := waiting.pop()) not in seen:
+            seen.add(term)
+            is_tensors = dotted_name(term.receiver).endswith(".TensorDataset")
+            if is_tensors or trace.tensor(term).is_tensor or term.kind in (Kind.FREE, Kind.FOREIGN):
+                yield term
+            else:
+                waiting += _inputs(term)
 
 
 def guesses_behind(

@@ -15,8 +15,10 @@ _IN_BYTES = {
     b"grad": re.compile(rb"autograd\.grad\s*\(|import .*\bgrad\b|[\s=]grad\("),
     b"forward": re.compile(rb"(?<!super\(\))\.\s*forward\s*\("),
     b"training_step": re.compile(rb"def training_step"),
+    b"compute_loss": re.compile(rb"def compute_loss\(\s*(self,\s*model\b|$)"),
 }
 _PROSE = re.compile(STRING_OR_COMMENT.pattern.encode(), STRING_OR_COMMENT.flags & ~re.UNICODE)
+_TRAINER = re.compile(r"^\s*class \w+\([^)]*Trainer\b", re.MULTILINE)
 _ALIAS = re.compile(r"\b(?:backward|grad) as (\w+)")
 
 
@@ -60,30 +62,42 @@ def differentiates_functions(data: bytes) -> bool:
 
 
 def steps_optimizer(data: bytes) -> bool:
-    return b"training_step" in data or (b".step(" in data and b"zero_grad" in data)
+    is_driven = b"training_step" in data or (b"compute_loss" in data and b"Trainer" in data)
+    return is_driven or (b".step(" in data and b"zero_grad" in data)
 
 
 def backward_names(text: str) -> frozenset[str]:
     """The names under which this file may call for a backward pass."""
     has_alias = "backward as " in text or "grad as " in text
-    return spellings.BACKWARD_CALLS.union(_ALIAS.findall(text) if has_alias else ())
+    names = spellings.BACKWARD_CALLS.union(_ALIAS.findall(text) if has_alias else ())
+    has_trainer = "def compute_loss" in text and "transformers" in text and _TRAINER.search(text)
+    return names | {"compute_loss"} if has_trainer else names
 
 
 def pattern_for(names: frozenset[str]) -> re.Pattern[str]:
     calls = "|".join(sorted(names - {"backward"}))
-    return re.compile(rf"backward\b|(?:forward|{calls})\s*\(|training_step")
+    starts = r"|\.train\(" if "compute_loss" in names else ""
+    return re.compile(rf"backward\b|(?:forward|{calls})\s*\(|training_step{starts}")
 
 
 def interest_in(statement: ast.stmt, names: frozenset[str]) -> Interest:
-    trains = calls_forward = False
+    has_trainer, calls_forward = "compute_loss" in names, False
+    trains = has_trainer and getattr(statement, "name", "") == "compute_loss"
     for node in syntax.walk(statement):
         if isinstance(node, ast.Call):
             name = syntax.last_name(node.func)
-            trains |= name in names
+            trains |= name in names or (has_trainer and _starts_trainer(node))
             calls_forward |= name == "forward" and not _is_parents_method(node)
         elif isinstance(node, ast.Expr):
             trains |= syntax.last_name(node.value) == "backward"
     return Interest(trains, calls_forward)
+
+
+def _starts_trainer(call: ast.Call) -> bool:
+    if not isinstance(call.func, ast.Attribute) or call.func.attr != "train":
+        return False
+    owner = call.func.value
+    return "trainer" in syntax.last_name(getattr(owner, "func", owner)).lower()
 
 
 def _is_parents_method(call: ast.Call) -> bool:

@@ -9,6 +9,7 @@ from gradfix._diagnosis.mentions import mentions
 from gradfix._repairs import cuts
 from gradfix._repairs.clearing import clears_for
 from gradfix._rules.model import Candidate, Promise, Report, Stage, rule
+from gradfix._torch.guesses.record import Belief
 
 EXPLANATION = """
 A step also applies gradients that another loss, or an earlier iteration, left behind.
@@ -23,7 +24,7 @@ that is cleared the discriminator is trained to be fooled. Clear just before the
       d_optimizer.step()
 
 Deliberate accumulation is no fault: gradients of several batches for one step, or of several
-tasks for a shared trunk. gradfix also holds back when the program reads or edits `.grad` on the
+tasks for a shared trunk. gradfix also holds back when the program edits `.grad` on the
 way, uses a gradient reversal, or hands the optimizer to code that it cannot see. The fix changes
 a running program's numbers, so it is always unsafe.
 """
@@ -54,9 +55,23 @@ def _strays(trace: Trace, backward: Backward) -> dict[GradientUse, Arrival]:
         arrival.use: arrival
         for arrival in backward.arrivals
         if trace.is_plausible(arrival.guard, backward.meant_for.get(arrival.use, 0) ^ 1)
-        if arrival.use.updates and not trace.is_assumed(backward.term, arrival.use.term)
+        if arrival.use.updates
+        if not trace.is_assumed(backward.term, arrival.use.term) or _is_forgotten(trace, arrival)
         if arrival.use.optimizer is None or arrival.weight.is_network or arrival.weight.owners
     }
+
+
+def _is_forgotten(trace: Trace, arrival: Arrival) -> bool:
+    """A method that clears for one optimizer hardly leaves another to its callers."""
+    step = arrival.use.term
+    is_clearing = arrival.use.optimizer is not None and any(
+        clear.term.frame is step.frame and trace.is_optimizer(clear.term.receiver)
+        for clear in trace.clears
+        if all(
+            weight is not arrival.weight or not trace.is_plausible(g) for g, weight in clear.weights
+        )
+    )
+    return is_clearing and trace.suppose(Belief.NOT_CLEARED, step)
 
 
 def _problem(trace: Trace, arrival: Arrival, own: list[Backward]) -> str | None:
@@ -70,8 +85,9 @@ def _problem(trace: Trace, arrival: Arrival, own: list[Backward]) -> str | None:
         if other.weight is arrival.weight and other.use.term.time < step.term.time
         if trace.is_plausible(other.guard, arrival.guard)
     ]
-    if any(not other.updates and other.term.name == "grad" for other in earlier) and step.optimizer:
-        return None  # the program looks at them, or edits them, on the way
+    unedited = [other.guard ^ 1 for other in earlier if other.is_unseen]
+    if step.optimizer and not trace.is_plausible(arrival.guard, *unedited):
+        return None  # the program edits them on the way
     if any(other.updates and site_of(other.term) == site_of(step.term) for other in earlier):
         return "gradients of earlier iterations"
     if any(not other.updates for other in earlier) and step.optimizer is None:

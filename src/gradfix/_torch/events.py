@@ -86,6 +86,10 @@ class Idle(Event):
     """The receiver, such as a dropout in eval mode, is expected to give back its one argument."""
 
 
+class Described(Event):
+    """What comes next is replayed from a library's model, so no plan may condense it."""
+
+
 class Plain(Event):
     """Something that a library provides, and that has no graph."""
 

@@ -16,6 +16,7 @@ from gradfix._interp.values import (
     NONE,
     Bound,
     Choice,
+    Class,
     Const,
     Function,
     Instance,
@@ -42,6 +43,7 @@ from gradfix._torch import (
     wrappers,
 )
 from gradfix._torch.events import (
+    Described,
     DirectCall,
     Idle,
     LateCall,
@@ -50,12 +52,15 @@ from gradfix._torch.events import (
 from gradfix._torch.guesses import by_name
 from gradfix._torch.guesses.record import Belief
 from gradfix._torch.hooks import Hooks
-from gradfix._torch.libraries import launchers, lightning
+from gradfix._torch.libraries import catalog, launchers, lightning, pretrained, trainer
+from gradfix._torch.libraries.deepspeed import Engines
 from gradfix._torch.libraries.launching import Launching
+from gradfix._torch.libraries.vocabulary import Does
 from gradfix._torch.shortcuts import Shortcuts
 from gradfix._torch.terms import layer_name
 
 _TENSOR_CLASSES = ("Tensor", "Variable")
+_GIVING_BACK = (Does.WRAPS, Does.ADAPTS, Does.FREEZES)
 _MODULE_CLASSES = spellings.LIST_MODULES | spellings.DICT_MODULES | {"torch.nn.Module"}
 
 
@@ -68,6 +73,7 @@ class Torch:
         self.hooks = Hooks()
         self.wrappers = wrappers.Wrappers()
         self._launching = Launching(self.wrappers)
+        self._engines = Engines()
         self._modes = modes.Modes()
 
     def owns(self, module: str) -> bool:
@@ -99,6 +105,10 @@ class Torch:
             return m.call_method(callee.receiver, callee.name, call)
         if call.args and contexts.is_known_decorator(callee):
             return wrappers.decorated(call.args[0], callee) or call.args[0]
+        if len(call.args) == 1 and wrappers.is_decorated_by_hand(m, call.args[0]):
+            return wrappers.decorated(call.args[0], callee)
+        if catalog.made_as(callee):
+            m.note(Described(), call.node)
         if self.hooks.count and self.hooks.of(callee):
             return self.hooks.around(m, callee, call, partial(self._run_unseen, m, callee))
         is_plain = not layer_name(callee) and not self.wrappers.has_any(callee)
@@ -126,6 +136,8 @@ class Torch:
             return term
         elif name in spellings.WRAPPERS or spellings.reparametrization(name):
             return self.wrappers.wrap(m, name, callee, call)
+        if name == "deepspeed.initialize":
+            return self._engines.initialize(m, callee, call)
         if name == "torch.is_grad_enabled":
             return m.boolean(m.mode)
         if name in spellings.CONSTANT_CALLS:
@@ -133,8 +145,14 @@ class Torch:
         first = first or call.kwargs.get("model")
         if first is None:
             return None
+        if (model := catalog.named(name)) and model.does in _GIVING_BACK:
+            exposed = Call(call.node, [self.exposed(m, v, call) for v in call.args], call.kwargs)
+            term = m.emit_call(Kind.CALL, "", callee, exposed)
+            return first if catalog.made_as(term) else term
         if spellings.is_quantizing(name):
             return wrappers.quantizing(m, call, first)
+        if name in ("builtins.any", "builtins.all"):
+            return parameters.quantified(m, name, first, call)
         if name == "torch.is_tensor":
             given = call.with_args(first, m.imported("torch.Tensor", call.node))
             return m.call(m.imported("builtins.isinstance", call.node), given)
@@ -180,6 +198,14 @@ class Torch:
         return None
 
     def method(self, m: Machine, receiver: Value, name: str, call: Call) -> Value | None:
+        if name not in spellings.BACKWARD_CALLS and launchers.is_among(receiver):
+            return m.each(receiver, lambda option: m.call_method(option, name, call))
+        if self._engines.has(receiver, name):
+            return self._engines.call(m, receiver, name, call)
+        if isinstance(receiver, Class) and (made := pretrained.load(m, receiver, name, call)):
+            return made
+        if catalog.made_as(receiver):
+            m.note(Described(), call.node)
         function = call.argument(0, "fn") if name == "apply" else None
         if isinstance(receiver, Term) and function and _is_applied(receiver, function):
             m.call(function, call.with_args(receiver))
@@ -193,11 +219,14 @@ class Torch:
             )
         if name in ("parameters", "named_parameters"):
             return parameters.listing(m, receiver, name, call)
+        if name in ("dim", "ndimension") and parameters.is_listed(receiver):
+            assert isinstance(receiver, Term)
+            return parameters.rank(m, receiver, name, call)
         if name in ("register_forward_hook", "register_forward_pre_hook"):
             return self.hooks.register(m, receiver, name, call)
         if name == "forward" and isinstance(receiver, Term):
             return self._run_unseen(m, receiver, call, name)
-        if name in ("cpu", "float", "double", "half", "to") and isinstance(receiver, Term):
+        if name in spellings.CASTS and isinstance(receiver, Term):
             return _same_object(m, receiver, name, call)
         if name == "enter_context" and any(map(_changes_autograd, terms_in(call.argument(0)))):
             m.lose_track("a context that changes autograd is entered out of sight")
@@ -230,7 +259,9 @@ class Torch:
 
     def inherited(self, m: Machine, instance: Instance, name: str) -> Value | None:
         if not modules.is_module(instance):
-            return None
+            return trainer.inherited(m, instance, name) if trainer.is_trainer(instance) else None
+        if self._engines.has(instance, name):
+            return Native(partial(self._engines.call, m, instance, name))
         if name in ("__call__", "_call_impl"):
             return Native(partial(self._call_module, m, instance))
         if name in ("parameters", "named_parameters"):
@@ -296,6 +327,9 @@ class Torch:
         if method == "training_step" and lightning.is_lightning(instance):
             lightning.fit(m, instance, None, call)
             return True
+        if method in trainer.DRIVEN and trainer.is_trainer(instance):
+            trainer.train(m, instance, call)
+            return True
         return False
 
     def may_set_up(self, method: str) -> bool:
@@ -329,6 +363,7 @@ class Torch:
     def is_instance(self, value: Term | Instance, class_name: str) -> bool | None:
         wanted = spellings.canonical(class_name)
         is_module = modules.is_module(value) or (isinstance(value, Term) and layer_name(value))
+        is_module = is_module or catalog.is_network(value)
         if is_module and wanted == "torch.nn.Module":
             return True
         if wanted in spellings.WRAPPERS:
@@ -380,6 +415,8 @@ def _is_field(m: Machine, owner: Term, name: str) -> bool:
     if name in _BOUND_LATER or name in spellings.MODULE_METHODS or operations.method(name):
         return False
     if launchers.made_by(owner) or name in spellings.PART_GETTERS:
+        return False
+    if (model := catalog.made_as(owner)) and (name in model.methods or model.other_methods):
         return False
     return by_name.is_network(name) or m.is_identified(name, owner.origin)
 

@@ -34,7 +34,7 @@ from gradfix._torch.events import (
     Whole,
 )
 from gradfix._torch.hooks import Hooks
-from gradfix._torch.libraries import readers
+from gradfix._torch.libraries import catalog, readers
 from gradfix._torch.terms import has_parts, layer_name
 
 _MODULES_LISTED = 12
@@ -135,6 +135,8 @@ def may_be_module(value: Value) -> bool:
     maker = dotted_name(value.origin.receiver)
     if spellings.is_layer_class(maker) or maker.endswith(".load"):
         return True
+    if catalog.made_as(value) and not catalog.is_network(value):
+        return False
     if maker and readers.makes_data(maker):
         return False
     if isinstance(value.event, Copy):

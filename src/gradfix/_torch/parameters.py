@@ -5,8 +5,9 @@ from __future__ import annotations
 import ast
 
 from gradfix._interp import syntax
+from gradfix._interp.conditions import truth
 from gradfix._interp.container_methods import spread
-from gradfix._interp.guards import TRUE
+from gradfix._interp.guards import FALSE, TRUE
 from gradfix._interp.machine import Machine
 from gradfix._interp.records import Call
 from gradfix._interp.values import Const, Instance, Kind, Seq, Term, Value, dotted_name, options_of
@@ -24,10 +25,39 @@ def listing(m: Machine, module: Value, method: str, call: Call) -> Value:
     listed = _one_by_one(m, module, "", call) if picks(m.execution.node) and not call.args else None
     if listed is None or call.kwargs or len(listed) > _MOST_LISTED:
         item = spread(m, term, call)
-        entry = Seq.of(m.unknown(call.node), item) if is_named else item
+        entry = Seq.of(_name(m, module, call), item) if is_named else item
         return Seq("list", [(TRUE, entry)], m.time, is_exact=False)
     entries = [(g, Seq.of(Const(name), p) if is_named else p) for g, name, p in listed]
     return Seq("list", entries, m.time, is_unrolled=True)
+
+
+def _name(m: Machine, module: Value, call: Call) -> Term:
+    """The same in each listing, so that a test and its opposite share out all the parameters."""
+    return m.identify(m.unknown(call.node), "parameter's name", m.identity(module))
+
+
+def rank(m: Machine, parameter: Term, method: str, call: Call) -> Term:
+    """`p.dim()`, which is the same wherever it is asked."""
+    return m.identify(m.emit_call(Kind.METHOD, method, parameter, call), "rank", parameter.origin)
+
+
+def quantified(m: Machine, function: str, tests: Value, call: Call) -> Value | None:
+    """`any` or `all` of tests on a parameter's name."""
+    if not _lists_by_name(m.execution.node):
+        return None
+    items = m.collect(tests, call.node)
+    if not isinstance(items, Seq) or not items.is_exact:
+        return m.unknown(call.node, items)
+    is_all, found = function == "builtins.all", FALSE
+    for guard, item in items.entries:
+        found = m.guards.either(found, m.guards.both(guard, truth(m, item) ^ is_all))
+    return m.boolean(found ^ is_all)
+
+
+@syntax.remembered
+def _lists_by_name(statement: ast.AST) -> bool:
+    keys = (node.value for node in syntax.walk(statement) if isinstance(node, ast.Constant))
+    return "named_parameters" in syntax.called_names(statement) or "params" in keys
 
 
 def is_listed(term: Value | None) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Iterator, Sequence
 
 from gradfix._interp.values import (
@@ -12,6 +13,7 @@ from gradfix._interp.values import (
     Value,
     dotted_name,
     options_of,
+    terms_among,
     terms_in,
 )
 from gradfix._torch import parameters, spellings
@@ -23,6 +25,8 @@ from gradfix._torch.events import (
     Wrapped,
 )
 from gradfix._torch.guesses import by_name
+from gradfix._torch.libraries import catalog
+from gradfix._torch.libraries.vocabulary import Does
 from gradfix._torch.terms import constructor_of, layer_name, weights_of
 
 _PARTS = frozenset({Kind.ATTRIBUTE, Kind.ITEM, Kind.ELEMENT})
@@ -80,6 +84,12 @@ class Roles:
         self.told_apart: set[Term] = set()  # layers whose parameters are used one by one
         self.asked_if_trainable: set[Value | None] = set()
         self.used: dict[Term, set[str]] = {}
+        self.models = catalog.models_in(log)
+        for term, model in self.models.items():
+            if model.does is Does.MAKES_NETWORK:
+                self._add_module(term)
+            elif model.does is Does.MAKES_OPTIMIZER:
+                self.optimizers[term] = None
         for term in log:
             kind = term.kind
             if kind is Kind.METHOD:
@@ -98,9 +108,53 @@ class Roles:
             elif kind is Kind.FOREIGN and term.args:
                 self._note_annotation(term)
         for term, methods in self.used.items():
-            self._judge(term, methods)
-        for term in sorted(self.called, key=lambda term: term.time):
+            if term not in self.models:
+                self._judge(term, methods)
+        for term in sorted(self.called - self.models.keys(), key=lambda term: term.time):
             self._judge_called(term)
+        self._trained = {term: self._trained_by(term) for term in self.optimizers}
+        # Made from a network, or from parameters in an unusual place, by code that is not seen.
+        self.from_factories = set(filter(self._is_from_factory, self.optimizers))
+
+    def has_no_rival(self, optimizer: Term) -> bool:
+        """Whether no optimizer from elsewhere in the source is made from the same network."""
+        own = self._trained.get(optimizer)
+        return own is not None and all(
+            own.isdisjoint(trained) or _is_alternative(other, optimizer)
+            for other, trained in self._trained.items()
+        )
+
+    def _trained_by(self, optimizer: Term) -> set[Term]:
+        """The networks that this call is given, in any form."""
+        found, seen = set[Term](), set[Term]()
+        waiting = terms_among(handed_to(optimizer))
+        while waiting:
+            if (term := waiting.pop().origin) in seen:
+                continue
+            seen.add(term)
+            if term in self.networks:
+                found.add(root_of(term) if root_of(term) in self.networks else term)
+            elif isinstance(term.event, Whole) or term.kind is Kind.PICK:
+                waiting += terms_among(term.args)
+            elif term.kind is not Kind.CALL:
+                waiting += terms_in(term.receiver)
+        return found
+
+    def _is_from_factory(self, term: Term) -> bool:
+        if term.kind not in (Kind.CALL, Kind.METHOD, Kind.SKIPPED):
+            return False
+        is_listed = "<given parameters>" in self.used.get(term, ())
+        if is_listed or spellings.is_optimizer_class(dotted_name(term.receiver)):
+            return False
+        is_given_weights = any(
+            parameters.is_listed(given)
+            or isinstance(given.event, Whole)
+            or given.origin in self.networks
+            # Where that optimizer is stepped too, this is its scheduler and no wrapper.
+            or (given.origin in self.optimizers and "step" not in self.used.get(given.origin, ()))
+            for given in terms_among(handed_to(term))
+        )
+        return is_given_weights and self.has_no_rival(term)
 
     def _add_module(self, term: Term) -> None:
         self.modules.add(term)
@@ -108,7 +162,10 @@ class Roles:
 
     def _note_stepped_by_helper(self, term: Term) -> None:
         for optimizer in origins(term.args[0]):
-            if is_scaler(term.receiver) or by_name.is_scaler(by_name.name_of(term.receiver)):
+            is_scaling = is_scaler(term.receiver) or by_name.is_scaler(
+                by_name.name_of(term.receiver)
+            )
+            if is_scaling or (term.name == "step" and _is_given_parameters(optimizer)):
                 self.optimizers[optimizer] = None
 
     def _note_call(self, term: Term) -> None:
@@ -121,7 +178,7 @@ class Roles:
                 self.networks[term] = None
         elif spellings.is_optimizer_class(maker):
             self.optimizers[term] = None
-        elif spellings.is_pretrained_factory(maker):
+        elif spellings.is_pretrained_factory(maker) and term not in self.models:
             self._add_module(term)
         if _is_given_parameters(term):
             self.used.setdefault(term, set()).add("<given parameters>")
@@ -139,7 +196,7 @@ class Roles:
                 self.modules.add(term)
         elif isinstance(term.event, (Wrapped, Reparametrized)):
             for module in origins(term.receiver):
-                if not layer_name(module):
+                if not layer_name(module) and module not in self.models:
                     self._add_module(module)
 
     def _note_attribute(self, term: Term) -> None:
@@ -155,7 +212,7 @@ class Roles:
             self._add_module(term)
 
     def _judge(self, term: Term, methods: set[str]) -> None:
-        if isinstance(term.event, Whole):
+        if isinstance(term.event, Whole) or ".lr_scheduler." in dotted_name(term.receiver):
             return
         if layer_name(term):
             self.modules.add(term)
@@ -193,10 +250,29 @@ class Roles:
             self._judge(term, set())
             return
         is_part = any(ancestor in self.networks for ancestor in ancestors_of(term))
-        is_child = term in self._registered and term.kind in _MADE_UNSEEN
-        is_child &= not dotted_name(term.receiver).startswith(("torch", "builtins", "functools"))
+        made = constructor_of(term)
+        is_child = term in self._registered and made.kind in _MADE_UNSEEN
+        is_child &= not dotted_name(made.receiver).startswith(("torch", "builtins", "functools"))
         if is_part or is_child or by_name.is_network(by_name.name_of(term)):
             self.networks[term] = None
+
+
+def handed_to(call: Term) -> list[Value]:
+    own = [call.receiver] if call.kind is Kind.METHOD and call.receiver else []
+    return [*own, *call.args, *call.kwargs.values()]
+
+
+def _is_alternative(one: Term, other: Term) -> bool:
+    """Whether one call makes both, with a choice of classes, or two branches of an `if` do."""
+    is_same_call = one.node is other.node and one.by is other.by and one.trip is other.trip
+    return is_same_call or any(
+        first.outer is not None
+        and first.outer is second.outer
+        and isinstance(first.outer.node, ast.If)
+        and (first.node in first.outer.node.body) != (second.node in first.outer.node.body)
+        for first in one.by.nesting()
+        for second in other.by.nesting()
+    )
 
 
 def _is_given_parameters(call: Term) -> bool:
@@ -209,6 +285,12 @@ def is_scaler(value: Value | None) -> bool:
 
 
 def is_modelled(network: Term) -> bool:
+    """Whether this is, or is a part of, an ordinary module that is made with trainable weights."""
+    lineage = (network, *ancestors_of(constructor_of(network)))
+    return only_computes(network) or any(map(catalog.is_network, lineage))
+
+
+def only_computes(network: Term) -> bool:
     """Whether this is, or is a part of, a layer of torch or a model from a zoo that is known."""
     lineage = (network, *ancestors_of(constructor_of(network)))
     return any(

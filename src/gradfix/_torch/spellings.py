@@ -28,12 +28,15 @@ DICT_MODULES = words("torch.nn.ModuleDict torch.nn.ParameterDict")
 
 REPLICATING = words("torch.nn.DistributedDataParallel")
 COMPILING = words("torch.compile torch.jit.script torch.jit.trace")
+SHARDING = words(
+    "torch.distributed.fsdp.FullyShardedDataParallel torch.distributed.fsdp.fully_shard"
+)
 WRAPPERS = (
     REPLICATING
+    | SHARDING
     | COMPILING
     | words(
         "torch.nn.DataParallel torch.nn.SyncBatchNorm.convert_sync_batchnorm "
-        "torch.distributed.fsdp.FullyShardedDataParallel "
         "torch.nn.utils.parametrizations.spectral_norm torch.nn.utils.parametrizations.weight_norm"
     )
 )
@@ -48,6 +51,7 @@ MODULE_METHODS = words(
     "register_full_backward_hook"
 )
 SELF_RETURNING = words("to cuda train eval requires_grad_ apply share_memory pin_memory to_empty")
+CASTS = words("to cuda cpu float half double bfloat16")
 BACKWARD_CALLS = words("backward grad manual_backward")
 CONSTANT_CALLS = words(
     "torch.cuda.is_available torch.cuda.device_count torch.distributed.is_initialized "
@@ -67,6 +71,7 @@ def canonical(name: str) -> str:
     name = re.sub(r"^torch\.nn\.(modules(\.[a-z_]+)?|parallel(\.[a-z_]+)?|parameter)\.(?=[A-Z_])",
                   "torch.nn.", name)  # fmt: skip
     name = re.sub(r"^torch\.nn\.utils\.(\w+_norm)\.\1$", r"torch.nn.utils.\1", name)
+    name = name.replace(".fully_sharded_data_parallel.", ".").replace("._composable.", ".")
     return name.replace(".variable.Variable", ".Variable").replace("autograd.grad_mode.", "")
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -24,7 +25,14 @@ from gradfix._interp.values import (
     options_of,
 )
 from gradfix._torch import contexts, modules, spellings
-from gradfix._torch.events import Checkpointed, Context, Reparametrized, Replicated, Wrapped
+from gradfix._torch.events import (
+    Checkpointed,
+    Context,
+    Reparametrized,
+    Replicated,
+    SavesAside,
+    Wrapped,
+)
 
 
 class Wrappers:
@@ -66,6 +74,8 @@ class Wrappers:
         m.note(Reparametrized(kind) if kind else Wrapped(), call.node, wrapped)
         if name in spellings.COMPILING:
             self.add(wrapped, contexts.compiled(name, call.kwargs.get("backend")))
+        elif name in spellings.SHARDING:  # a step changes the shards, and not what was saved
+            self.add(wrapped, SavesAside())
         elif name in spellings.REPLICATING:
             finds_unused = truth(m, call.kwargs.get("find_unused_parameters", NO)) == TRUE
             m.note(Replicated(finds_unused), call.node, modules.whole(m, wrapped, call))
@@ -78,6 +88,14 @@ def decorated(function: Value, context: Term) -> Value | None:
     if not isinstance(function, Function):
         return None
     return replace(function, contexts=(*function.contexts, context))
+
+
+def is_decorated_by_hand(m: Machine, function: Value) -> bool:
+    """As in `step = tracker.timed("train")(step)`."""
+    statement = m.execution.node
+    if not isinstance(function, Function) or not isinstance(statement, ast.Assign):
+        return False
+    return any(getattr(target, "id", "") == function.name for target in statement.targets)
 
 
 def quantizing(m: Machine, call: Call, model: Value) -> Value:

@@ -343,10 +343,16 @@ def _own_output(state: State, term: Term, call: Term) -> Tensor | None:
     if not whole.is_opaque or whole.term is not call:
         return None
     if term.origin not in state.identities:
-        shared = Edge(state.guards.doubt, whole, call)
-        order = len(state.tensors.nodes)
-        node = Node(call, order, [*whole.parents, shared], whole.weights, whole.saves, whole.saved)
-        node.layers = whole.layers
-        state.tensors.nodes.append(node)
-        state.identities[term.origin] = Tensor(state.tensors.recipe_of(term, ""), [(guard, node)])
+        sources = [(guard, own_node(state, whole))]
+        state.identities[term.origin] = Tensor(state.tensors.recipe_of(term, ""), sources)
     return state.identities[term.origin]
+
+
+def own_node(state: State, whole: Node) -> Node:
+    """Like that of a whole network, with which it may or may not share a graph."""
+    parents = [*whole.parents, Edge(state.guards.doubt, whole, whole.term)]
+    order = len(state.tensors.nodes)
+    node = Node(whole.term, order, parents, whole.weights, whole.saves, whole.saved)
+    node.layers, node.hides = whole.layers, whole.hides
+    state.tensors.nodes.append(node)
+    return node

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from gradfix._autograd.graph import Tensor, Weights
+from gradfix._autograd.graph import Tensor
 from gradfix._autograd.replay import (
     attributes,
     computing,
@@ -17,7 +17,6 @@ from gradfix._autograd.replay.state import State
 from gradfix._autograd.replay.tensors import Input
 from gradfix._interp.guards import TRUE
 from gradfix._interp.values import (
-    NONE,
     Class,
     Const,
     Kind,
@@ -25,7 +24,6 @@ from gradfix._interp.values import (
     Table,
     Term,
     dotted_name,
-    options_of,
 )
 from gradfix._torch import operations, probed, roles, spellings, terms
 from gradfix._torch.guesses import by_name
@@ -33,8 +31,8 @@ from gradfix._torch.guesses.record import Belief
 from gradfix._torch.libraries import launchers, readers
 
 _PYTHON_NUMBERS = spellings.words("builtins.float builtins.int builtins.round")
+_HANDED_IN = (Kind.FREE, Kind.FOREIGN, Kind.SKIPPED)
 _KEEPING = spellings.words("put put_nowait append add submit map")
-_CASTS = spellings.words("to cuda cpu float half double")
 _SPECIAL_METHODS = spellings.words(
     "requires_grad_ load_state_dict update_parameters register_hook retain_grad detach_ "
     "register_backward_hook register_full_backward_hook register_post_accumulate_grad_hook"
@@ -79,11 +77,32 @@ def call(state: State, term: Term) -> Tensor | None:
     is_reader |= launchers.made_by(term) is not None or roles.is_scaler(term)
     held = exposure.graphs_in_objects(state, term)
     inputs = [*inputs, *held]
+    if name.startswith("torch.") and member.endswith("_"):  # such as `nn.init.zeros_`
+        training.note_edit(state, term, term.guard, inputs)
     if is_reader or (readers.makes_data(name) and not (held or unseen.is_given_any(state, term))):
         return Tensor(tensors.recipe_of(term, ""), is_inert=True, is_reader=is_reader)
+    if name == "torch.utils.data.DataLoader" and not held and _is_given_no_graph(state, term):
+        return Tensor(tensors.recipe_of(term, ""), is_inert=True)
     if readers.hands_on(name):
         return unseen.handed_on(state, term, member, inputs)
     return unseen.call(state, term, member, inputs, ())
+
+
+def _is_given_no_graph(state: State, call: Term, depth: int = 6) -> bool:
+    """Whether a data set is made by unknown code, with no tensor that may have a graph in sight."""
+    if not depth or unseen.networks_given(state, call):
+        return False
+    is_tensors = spellings.last(dotted_name(call.receiver)) == "TensorDataset"
+    given = unseen.arguments(state, call)
+    given += state.tensors.inputs([call.receiver]) if call.kind is not Kind.CALL else ()
+    for _, through, tensor in given:
+        if tensor.weights or any(state.guards.plausible(guard) for guard, _ in tensor.sources):
+            return False
+        if tensor.sources and (is_tensors or tensor.is_tensor or through.kind in _HANDED_IN):
+            return False
+        if tensor.sources and not _is_given_no_graph(state, through, depth - 1):
+            return False
+    return True
 
 
 def _operation(state: State, term: Term, name: str, operation: probed.Operation) -> Tensor:
@@ -133,7 +152,7 @@ def method(state: State, term: Term) -> Tensor | None:
             return None
         return (
             Tensor(tensors.recipe(term.receiver))
-            if name in _CASTS
+            if name in spellings.CASTS
             else _call_object(state, term, name)
         )
     if own and own[0][2].optimizer is not None and name in ("append", "extend", "insert", "update"):
@@ -212,14 +231,7 @@ def _call_object(state: State, term: Term, member: str) -> Tensor:
     tensors, callees = state.tensors, roles.origins(term.receiver)
     if len(callees) == 1 and not member and (layer := terms.layer_of(callees[0])):
         return computing.layer(state, term, callees[0], layer)
-    owners = [(g, o) for g, v in options_of(term.receiver or NONE) for o in roles.origins(v)]
-    run: Weights = [
-        (state.guards.both(guard, held), weight)
-        for guard, owner in owners
-        if owner in state.roles.networks
-        for held, weight in state.ownership.run_by(owner)
-    ]
-    if run := run or tensors.network_weights(term.receiver):
+    if run := unseen.weights_run_by(state, term):
         return unseen.network(state, term, member, run)
     own = tensors.inputs([term.receiver])
     if own and all(tensor.is_reader for _, _, tensor in own):

@@ -12,6 +12,7 @@ from gradfix._autograd.replay import (
     computing,
     exposure,
     freezing,
+    libraries,
     mutations,
     reruns,
     surroundings,
@@ -47,9 +48,11 @@ def replay(
     machine: Machine, roles: Roles, unbound_outputs: Mapping[Term, UnboundOutput], guesses: Guesses
 ) -> State:
     state = State(machine, roles, unbound_outputs, guesses)
-    tensors = state.tensors.of
+    tensors, models = state.tensors.of, roles.models
     for term in machine.log:
-        tensors[term] = _HANDLERS[term.kind](state, term) or Tensor(0, is_inert=True)
+        is_described = term in models and term.event is None
+        handler = libraries.replay if is_described else _HANDLERS[term.kind]
+        tensors[term] = handler(state, term) or Tensor(0, is_inert=True)
     exposure.settle(state)
     return state
 

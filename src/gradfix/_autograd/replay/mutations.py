@@ -19,6 +19,7 @@ from gradfix._torch.events import (
 )
 from gradfix._torch.probed import RESULT, Form, Operation
 
+_CLIPPING = ("clamp", "clip", "clampmin", "clampmax", "nantonum")
 _SAVING_RESULT_IN_PLACE = ("leakyrelu", "elu", "selu", "celu", "rrelu")
 
 
@@ -63,6 +64,8 @@ def in_place(
         if tensor.gradient_of and key in ("zero", "fill"):
             state.gradients.clear(term, happens, tensor.gradient_of, to_none=False)
             continue
+        if key not in _CLIPPING:
+            training.note_edit(state, term, term.guard, [(guard, through, tensor)])
         is_overwrite = key in operations.OVERWRITES
         inputs = others if is_overwrite and key != "setitem" else [(TRUE, through, tensor), *others]
         forms = () if is_overwrite or operation is None else operation.forms.values()
@@ -146,6 +149,7 @@ def set_attribute(state: State, term: Term) -> None:
         for _, weight in () if is_none else tensors.weights_in(own):
             weight.has_gradient = state.guards.either(weight.has_gradient, term.guard)
     elif term.name == "data":
+        training.note_edit(state, term, term.guard, own)
         for _, _, tensor in own:
             hidden = Tensor(0, alias_of=tensor.weights, hides_writes=True)
             _record_write(state, term, term.guard, hidden)

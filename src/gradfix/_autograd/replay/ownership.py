@@ -21,7 +21,8 @@ class Ownership:
         self.ties: dict[Weight, Weights] = {}  # as after `out.weight = embed.weight`
         self.supposed: dict[Term, Weight] = {}
         self.optimizers = {
-            term: Optimizer(term, is_torch=_is_torch(term)) for term in known.optimizers
+            term: Optimizer(term, is_torch=term in known.models or _is_torch(term))
+            for term in known.optimizers
         }
         self._parts: dict[Term, list[Weight]] = {}
         for weight in self.every:
@@ -79,7 +80,8 @@ class Ownership:
                 weight.owners.append(optimizer)
 
     def _is_made_in_sight(self, optimizer: Optimizer) -> bool:
-        return optimizer.is_torch or "<given parameters>" in self.roles.used.get(optimizer.term, ())
+        is_given = "<given parameters>" in self.roles.used.get(optimizer.term, ())
+        return optimizer.is_torch or is_given or optimizer.term in self.roles.from_factories
 
     def _guess_owners(self) -> None:
         unseen = [o for o in self.optimizers.values() if not self._is_made_in_sight(o)]

@@ -64,6 +64,7 @@ class State:
         self.outer_surroundings: dict[Term, Surroundings] = {}  # by the term that entered a context
         self.holdings: dict[Term, Weights] = {}  # what unknown objects were made with
         self.shown_objects: dict[Instance, Term] = {}  # with the unknown call that got them
+        self.checkpointed: dict[Term, int] = {}  # networks that run again in their backward pass
         self.may_have_global_hook = False
         self.handed_over: dict[Term, Term] = {}  # modules, with the unknown call that got them
 

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 from gradfix._autograd.graph import Backward, Edge, Node, Optimizer, Tensor, Weight, Weights
+from gradfix._autograd.replay import optimizers
 from gradfix._autograd.replay.curvature import is_straight
 from gradfix._autograd.replay.state import State
 from gradfix._autograd.replay.tensors import Input
@@ -12,7 +15,6 @@ from gradfix._torch import roles, spellings
 from gradfix._torch.guesses import by_name
 from gradfix._torch.guesses.record import Belief
 from gradfix._torch.libraries import launchers
-from gradfix._torch.terms import layer_name
 
 _AUTOGRAD = ("torch.autograd.backward", "torch.autograd.grad")
 _CLIPPING = spellings.words("clip_grad_norm clip_grad_norm_ clip_grad_value_ clip_gradients")
@@ -21,6 +23,8 @@ _TRAINING_METHODS = spellings.words("backward manual_backward zero_grad") | _CLI
 
 
 def is_training_call(state: State, term: Term, name: str) -> bool:
+    if term in state.roles.from_factories:
+        return True
     if term.kind is Kind.CALL:
         is_maker = term in state.ownership.optimizers
         return is_maker or name in _AUTOGRAD or spellings.last(name) in _CLIPPING
@@ -36,8 +40,9 @@ def is_training_call(state: State, term: Term, name: str) -> bool:
 def replay(state: State, term: Term, name: str) -> Tensor | None:
     tensors, member = state.tensors, spellings.last(name)
     own = state.optimizers(term.receiver, term.guard)
-    if term in state.ownership.optimizers and term.kind is Kind.CALL:
-        _fill(state, term, state.ownership.optimizers[term])
+    is_maker = term.kind is Kind.CALL or term in state.roles.from_factories
+    if is_maker and term in state.ownership.optimizers:
+        optimizers.fill(state, term, state.ownership.optimizers[term])
     elif member in spellings.BACKWARD_CALLS:
         return _backward(state, term, member)
     elif member in _CLIPPING:
@@ -56,7 +61,7 @@ def replay(state: State, term: Term, name: str) -> Tensor | None:
         state.gradients.read(term, term.guard, scaled)
     elif member in ("add_param_group", "__init__"):
         for _, optimizer in own:
-            _fill(state, term, optimizer)
+            optimizers.fill(state, term, optimizer)
     elif member == "step":
         if own or roles.is_scaler(term.receiver) or state.suppose(Belief.STEPS, term):
             for guard, optimizer in own or state.optimizers(term.argument(0), term.guard):
@@ -79,7 +84,7 @@ def replay(state: State, term: Term, name: str) -> Tensor | None:
 
 def _step(state: State, term: Term, guard: int, optimizer: Optimizer) -> None:
     guards = state.guards
-    is_known = optimizer.is_torch and "**" not in optimizer.term.kwargs
+    is_known = optimizer.is_torch and optimizers.has_known_options(optimizer.term)
     if is_known or state.suppose(Belief.PLAIN_STEP, optimizer.term, term):
         state.gradients.step(term, guard, optimizer)
         return
@@ -106,81 +111,22 @@ def _anything(state: State, term: Term) -> Weights:
     return [(likely, weight) for weight in every]
 
 
-def _fill(state: State, term: Term, optimizer: Optimizer) -> None:
-    guards, tensors = state.guards, state.tensors
-    inputs = tensors.inputs([term.argument(0, "params")])
-    for _, through, tensor in inputs:
-        if (
-            not tensor.weights
-            and through.origin not in state.roles.networks
-            and not tensor.is_inert
-        ):
-            _hold_unknown(state, optimizer, through, tensor)
-    held: dict[Weight, int] = {}
-    for entry in inputs:
-        is_filtered = entry[1] in state.roles.asked_if_trainable
-        for guard, weight in tensors.weights_in([entry]):
-            if not is_filtered or weight.enabled:
-                held[weight] = guards.either(held.get(weight, FALSE), guard)
-    for weight, guard in held.items():
-        # A test on each parameter picks some of a network's weights, not all or none of them.
-        if guards.plausible(guards.without(guards.both(term.guard, weight.term.guard), guard)):
-            guard = guards.both(guard, state.guards.doubt)
-        state.ownership.give(optimizer, [(guard, weight)])
-        state.ownership.trust(weight)
-        if weight.is_network and not _ever_runs(state, weight.term):
-            # Such as `model.get_submodule(name)`: another name for a network that does run.
-            every = state.ownership.every
-            state.ownership.give(optimizer, [(guards.doubt, other) for other in every])
-    for weight in held:
-        if weight.is_network and not roles.is_modelled(weight.term):
-            whole = roles.root_of(weight.term)
-            optimizer.holds_foreign |= not state.suppose(Belief.OWN_WEIGHTS, whole, term)
-    others = tensors.inputs((*term.args[1:], *term.kwargs.values()))
-    unheld = (weight for _, weight in tensors.weights_in(others) if weight not in held)
-    state.ownership.give(optimizer, [(guards.doubt, weight) for weight in unheld])
-    optimizer.is_fused = state.truth(term.kwargs.get("fused"))
-
-
-def _ever_runs(state: State, network: Term) -> bool:
-    is_result = network.kind in (Kind.METHOD, Kind.CALL) and not layer_name(network)
-    used = (
-        state.roles.used.get(network, set()) - spellings.MODULE_METHODS - spellings.SELF_RETURNING
-    )
-    parts = len(state.ownership.within(network)) > 1
-    return not is_result or parts or network in state.roles.called or "forward" in used
-
-
-def _hold_unknown(state: State, optimizer: Optimizer, term: Term, tensor: Tensor) -> None:
-    is_single = tensor.is_tensor or (
-        term.kind in (Kind.FREE, Kind.FOREIGN)
-        and not by_name.is_parameter_list(term.name)
-        and state.suppose(Belief.ONE_TENSOR, term)
-    )
-    if is_single:
-        tensor.sources = [(g, node) for g, node in tensor.sources if not node.is_foreign]
-        leaf = state.tensors.new_leaf(term, TRUE if not tensor.is_tensor else FALSE)
-        tensor.weights = [(TRUE, leaf)]
-    if not tensor.is_tensor:
-        unsure = state.guards.doubt
-        state.ownership.give(optimizer, [(unsure, w) for w in state.ownership.every])
-
-
 def hand_over(state: State, term: Term, name: str, weights: Weights) -> None:
     """Unseen code is given these weights, or an optimizer: it may use or clear their gradients."""
     guards, given = state.guards, (*term.args, *term.kwargs.values())
-    optimizers = [entry for value in given for entry in state.optimizers(value, term.guard)]
-    is_stepped = by_name.steps(name) and optimizers and term.trip is not None
+    handed = [entry for value in given for entry in state.optimizers(value, term.guard)]
+    is_stepped = by_name.steps(name) and handed and term.trip is not None
     if is_stepped and state.suppose(Belief.STEPS, term):
-        for guard, optimizer in optimizers:
+        for guard, optimizer in handed:
             _step(state, term, guard, optimizer)
-    optimizers += state.optimizers(term.receiver, term.guard)
-    weights = [*weights, *((g, w) for _, o in optimizers for w, g in o.weights.items())]
+    handed += state.optimizers(term.receiver, term.guard)
+    weights = [*weights, *((g, w) for _, o in handed for w, g in o.weights.items())]
     if weights:
         state.holdings[term] = weights
     owners = [roles.root_of(owner) for owner in roles.origins(term.receiver)]
     kept = [entry for owner in owners for entry in state.holdings.get(owner, ())]
     may_be_optimizer = owners and by_name.updates(name) and not given
+    may_be_optimizer = may_be_optimizer and not launchers.is_named_as_one(term.node)
     if (
         not weights
         and may_be_optimizer
@@ -197,6 +143,13 @@ def hand_over(state: State, term: Term, name: str, weights: Weights) -> None:
             state.gradients.clear(
                 term, guards.without(term.guard, guards.doubt), weights, to_none=True
             )
+
+
+def note_edit(state: State, term: Term, guard: int, inputs: Iterable[Input]) -> None:
+    """Where these are gradients, or views of them, they may now be changed or zeroed."""
+    for held, _, tensor in inputs:
+        if weights := tensor.gradient_of or (tensor.base and tensor.base.gradient_of):
+            state.gradients.read(term, state.guards.both(guard, held), weights).is_unseen = True
 
 
 def expose(state: State, weights: Weights, given: list[Input], *, everything: bool = False) -> None:
@@ -217,6 +170,7 @@ def _takes_loss(term: Term) -> bool:
         term.kind is Kind.CALL
         or term.name == "manual_backward"
         or launchers.made_by(term.receiver) is not None
+        or launchers.is_among(term.receiver)
         or by_name.is_launcher(by_name.name_of(term.receiver))
     )
 

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from gradfix._autograd.graph import Replica, Tensor, Weights
-from gradfix._autograd.replay import computing, exposure, freezing, training
+from gradfix._autograd.replay import computing, exposure, freezing, optimizers, training
 from gradfix._autograd.replay.state import State
 from gradfix._autograd.replay.tensors import Input
 from gradfix._interp import syntax
-from gradfix._interp.guards import TRUE
-from gradfix._interp.values import NONE, Function, Kind, Seq, Term, Value, dotted_name
+from gradfix._interp.guards import FALSE, TRUE
+from gradfix._interp.values import NONE, Function, Kind, Seq, Term, Value, dotted_name, options_of
 from gradfix._torch import roles
 from gradfix._torch.events import Supposed
 from gradfix._torch.guesses import by_name
@@ -54,23 +54,42 @@ def anything(state: State, term: Term, inputs: list[Input], weights: Weights) ->
     return Tensor(tensors.recipe_of(term, term.name), [*sources, *foreign])
 
 
+def weights_run_by(state: State, call: Term) -> Weights:
+    run = [
+        (state.guards.both(guard, held), weight)
+        for guard, option in options_of(call.receiver or NONE)
+        for owner in roles.origins(option)
+        if owner in state.roles.networks
+        for held, weight in state.ownership.run_by(owner)
+    ]
+    return run or state.tensors.network_weights(call.receiver)
+
+
 def network(state: State, term: Term, member: str, run: Weights) -> Tensor:
     """A call of something that has these weights, and whose `forward` is not seen."""
-    tensors, inputs = state.tensors, arguments(state, term)
-    is_modelled = all(map(roles.is_modelled, roles.origins(term.receiver)))
+    is_known = all(map(roles.only_computes, roles.origins(term.receiver)))
     cuts = bool(member) and by_name.may_cut(member)
-    if not is_modelled and not state.suppose(Belief.CUTS if cuts else Belief.NETWORK, term):
+    if not is_known and not state.suppose(Belief.CUTS if cuts else Belief.NETWORK, term):
         exposure.note(state, term)
-        return anything(state, term, inputs, run)
-    run = _with_thawed_parts(state, term, run)
+        return anything(state, term, arguments(state, term), run)
+    result = opaque(state, term, member, run)
+    return _doubted(state, result) if cuts else result
+
+
+def opaque(state: State, term: Term, member: str, run: Weights) -> Tensor:
+    """One node for a whole network, which passes gradients to its inputs and keeps nothing."""
+    tensors, inputs = state.tensors, arguments(state, term)
+    run, hides = _with_thawed_parts(state, term, run), tensors.surroundings.casts
+    for owner in roles.origins(term.receiver) if state.checkpointed else ():
+        hides = state.guards.either(hides, state.checkpointed.get(owner, FALSE))
     computing.note_unrecorded(state, term, run)
     result = Tensor(tensors.recipe_of(term, member), tensors.link(term, inputs, run, TRUE))
     result.is_tensor = not member and all(map(roles.gives_one_tensor, roles.origins(term.receiver)))
     for _, node in result.sources:
         node.is_opaque = True
         node.saved = [(guard, weight.writes) for guard, weight in run]
-        node.hides = state.guards.either(node.hides, tensors.surroundings.casts)
-    return _doubted(state, result) if cuts else result
+        node.hides = state.guards.either(node.hides, hides)
+    return result
 
 
 def _with_thawed_parts(state: State, term: Term, run: Weights) -> Weights:
@@ -109,6 +128,8 @@ def call(
         freezing.switch_perhaps(state, given, term.guard)
     training.hand_over(state, term, name, given)
     only_reads = by_name.only_reports(name) and not networks
+    if not only_reads:
+        training.note_edit(state, term, term.guard, inputs)
     cuts = by_name.may_cut(name) or any(map(_is_cutting_callback, term.args))
     has_graph = any(tensor.sources for _, _, tensor in inputs)
     belief = Belief.ONLY_READS if only_reads else Belief.CUTS if cuts else Belief.COMPUTES
@@ -136,7 +157,11 @@ def _is_cutting_callback(value: Value) -> bool:
 def skipped(state: State, term: Term) -> Tensor:
     """A call of the project's own code that a budget kept shut."""
     tensors, inputs = state.tensors, arguments(state, term)
+    if term in state.roles.from_factories:
+        optimizers.fill(state, term, state.ownership.optimizers[term])
+        return Tensor(0, is_inert=True)
     tensors.escape(term, inputs)
+    training.note_edit(state, term, term.guard, inputs)
     weights = tensors.network_weights(term.receiver)
     is_network = bool(weights) and state.suppose(Belief.NETWORK, term)
     unsure = TRUE if is_network else state.guards.doubt

@@ -150,7 +150,7 @@ def may_set_up(method: str) -> bool:
 
 
 def is_launcher(name: str) -> bool:
-    return _mentions(name, words("accelerator fabric"))
+    return _mentions(name, words("accelerator accel fabric"))
 
 
 def is_scaler(name: str) -> bool:

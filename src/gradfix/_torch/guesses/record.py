@@ -25,6 +25,7 @@ class Belief(Enum):
     FREEZES = "freezes or thaws the networks that it is given, as its name says"
     PICKS_ALIKE = "treats all parameters of a network alike"
     HOLDS = "holds the weights of the networks that its name suggests"
+    HOLDS_GIVEN = "holds all the weights of the networks that it is made with"
     OWN_WEIGHTS = "shares no weights with another network"
     PLAIN_STEP = "steps as torch's default optimizers do: in place, and without clearing"
     STEPS_WHEN_CALLED = "is a method of an optimizer"
@@ -37,6 +38,7 @@ class Belief(Enum):
     PLAIN_TRAINER = "is run in one process, and in full precision"
     ONE_PROCESS = "is launched in one process"
     CALL_ORDER = "is called before training begins"
+    NOT_CLEARED = "is called again with no `zero_grad` in between"
     NO_LEFTOVERS = "leaves no gradient that its callers go on to use"
 
 

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
-from gradfix._interp import conditions
+import ast
+
+from gradfix._interp import conditions, syntax
 from gradfix._interp.guards import FALSE, TRUE
 from gradfix._interp.machine import Machine
-from gradfix._interp.values import Const, Kind, Term, Value, dotted_name, options_of
+from gradfix._interp.values import Choice, Const, Kind, Term, Value, dotted_name, options_of
 from gradfix._torch import spellings
+from gradfix._torch.guesses import by_name
 
 PREPARING = spellings.words(
     "prepare prepare_model prepare_optimizer prepare_scheduler prepare_data_loader unwrap_model "
+    "unwrap prepare_dataloader "
     "setup setup_module setup_optimizers setup_dataloaders"
 )
 # In one process these give back their argument; in several, a result with no graph.
@@ -26,6 +30,17 @@ def made_by(value: Value | None) -> Term | None:
     maker = dotted_name(made.receiver) if made and made.kind is Kind.CALL else ""
     is_launcher = spellings.last(maker) in ("Accelerator", "Fabric")
     return made if is_launcher and maker.partition(".")[0] in spellings.FRAMEWORKS else None
+
+
+def is_among(value: Value | None) -> bool:
+    """Whether this is one of several things, of which one is a launcher."""
+    return type(value) is Choice and any(made_by(option) for _, option in value.options)
+
+
+def is_named_as_one(call: ast.AST) -> bool:
+    """Whether the source calls the receiver of this method what people call a launcher."""
+    receiver = getattr(getattr(call, "func", None), "value", None)
+    return isinstance(receiver, ast.expr) and by_name.is_launcher(syntax.last_name(receiver))
 
 
 def is_fabric(made: Term) -> bool:

@@ -12,7 +12,9 @@ _READERS = words(
     "argparse csv datetime gc glob io json logging math os pathlib pickle pprint re shutil string "
     "subprocess sys tempfile time warnings numpy scipy pandas matplotlib seaborn PIL cv2 skimage "
     "sklearn imageio yaml toml h5py librosa soundfile gym gymnasium tqdm wandb tensorboard "
-    "tensorboardX visdom mlflow loguru "
+    "tensorboardX visdom mlflow loguru comet_ml neptune clearml aim swanlab trackio dvclive "
+    "rich termcolor tabulate prettytable packaging huggingface_hub safetensors "
+    "lightning.pytorch.loggers lightning.fabric.loggers pytorch_lightning.loggers "
     "torch.save torch.device torch.cuda torch.backends torch.profiler torch.testing torch.nn.init "
     "torch.optim.lr_scheduler torch.utils.tensorboard torch.autograd.profiler torchvision.utils "
     "torch.distributed.all_reduce torch.distributed.all_gather torch.distributed.broadcast "
@@ -28,7 +30,7 @@ _EXCEPTIONS = words(
     # These apply Python's operators to a list's items, or box them, so that tensors stay tensors.
     "math.prod math.sumprod numpy.vectorize numpy.frompyfunc "
     # These may give a network.
-    "pickle.load pickle.loads"
+    "pickle.load pickle.loads mlflow.pytorch.load_model huggingface_hub.PyTorchModelHubMixin"
 )
 _COMBINING = words("sum prod array asarray")  # of NumPy, when given a list
 # What these make from plain data is plain data. They may keep a tensor, or give it back.
@@ -44,8 +46,8 @@ _RUNNING_CODE = words(
 PROGRESS_METHODS = words(
     "set_description set_description_str set_postfix set_postfix_str refresh write close"
 )
-# Decorators that only pass the command line to a function.
-_MAINS = words("hydra.main")
+# Decorators that only pass the command line to a function, or check the types of its arguments.
+_MAINS = words("hydra.main beartype.beartype typeguard.typechecked")
 
 
 def _is_within(name: str, listed: frozenset[str]) -> bool:
