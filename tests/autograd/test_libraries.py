@@ -281,6 +281,13 @@ def test_a_loaded_network_is_trainable():
     assert certain_crashes(source)
 
 
+def test_a_frozen_network_whose_inputs_require_gradients_gives_a_graph():
+    setup = GPT + "; net.requires_grad_(False); net.enable_input_require_grads()"
+    source = program(CACHED.format(setup=setup, output="net(ids).logits"))
+    assert "second time" in error_of(source)
+    assert certain_crashes(source)
+
+
 def test_the_outputs_of_two_towers_need_not_share_a_graph():
     passes = "out.text_embeds.sum().backward(); out.image_embeds.sum().backward()"
     given = f"x; out = net(torch.ones(2, 4).long(), {IMAGE})"
@@ -289,6 +296,24 @@ def test_the_outputs_of_two_towers_need_not_share_a_graph():
     result = gradfix.check_source(source)
     assert not any(finding.raises for finding in result.findings)
     assert "partial" in statuses(result)
+
+
+def test_a_list_of_features_is_not_taken_for_a_tensor():
+    source = program(f"""
+        {ADAPTABLE}
+        guide = diffusers.ControlNetModel.from_unet(net, conditioning_embedding_out_channels=[4])
+        assert set(guide.parameters()).isdisjoint(net.parameters())
+        image, hint = z.view(2, 4, 2, 2), torch.ones(2, 3, 2, 2)
+        features = guide(image, 1, z.view(2, 4, 4), hint, return_dict=False)[0]
+        for x in batches[:2]:
+            opt_d.zero_grad()
+            D(torch.cat(features).view(-1, 4)).sum().backward()
+            opt_d.step()
+        """)
+    assert "second time" in error_of(source)
+    result = gradfix.check_source(source)
+    assert any(finding.raises for finding in result.findings)
+    assert not any(finding.included for finding in result.findings)
 
 
 def test_a_cache_carries_a_graph_into_the_next_call():

@@ -64,10 +64,10 @@ def _change(state: State, term: Term, does: Does) -> None:
                 state.checkpointed[owner] = guards.either(before, happens)
                 continue
             weights = state.ownership.within(owner)
-            freezing.switch(state, weights, happens, int(does is Does.ADAPTS))
-            if does is Does.ADAPTS:  # which of its parts got adapters is not known
-                parts = [entry for entry in weights if entry[1].term is not owner]
-                freezing.switch_perhaps(state, parts, happens)
+            freezing.switch_perhaps(state, weights, happens)
+            if does is Does.ADAPTS:  # the whole trains, but which of its parts do is not known
+                own = [entry for entry in weights if entry[1].term is owner]
+                freezing.switch(state, own, happens, TRUE)
 
 
 def _run(state: State, term: Term, does: Does) -> Tensor:
@@ -78,7 +78,7 @@ def _run(state: State, term: Term, does: Does) -> Tensor:
     is_split = (does is Does.RUNS_PART and len(run) > len(owners)) or any(
         guards.plausible(weight.enabled) != guards.suspected(weight.enabled) for _, weight in run
     )
-    if is_split or any(map(state.may_be_hooked, owners)):
+    if (is_split and term.mode) or any(map(state.may_be_hooked, owners)):
         return unseen.network(state, term, member, run)
     result = unseen.opaque(state, term, member, run)
     for _, node in result.sources:

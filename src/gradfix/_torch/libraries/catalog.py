@@ -85,7 +85,7 @@ def applies(model: Model, given: Sequence[Value], call: Term) -> bool:
     if not all(isinstance(flag, Const) and not flag.value for flag in flags):
         return False
     if model.does is Does.MAKES_NETWORK:  # one that is built round another shares its weights
-        return not any(map(_is_module, terms_among(given)))
+        return model.copies or not any(map(_is_module, terms_among(given)))
     if model.does in _ADAPTING:
         network = call.receiver if call.kind is Kind.METHOD else call.argument(0, "model")
         makers = [dotted_name(term.origin.receiver) for term in terms_among(given)]

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from gradfix._torch.libraries.vocabulary import (
     COMPUTES,
     MAY_VIEW,
@@ -26,7 +28,7 @@ _METHODS = {
     **each(
         "save_pretrained save_config register_to_config num_parameters "
         "enable_xformers_memory_efficient_attention disable_gradient_checkpointing "
-        "enable_slicing enable_tiling",
+        "enable_npu_flash_attention enable_slicing enable_tiling",
         READS,
     ),
     "enable_gradient_checkpointing": Model(Does.CHECKPOINTS),
@@ -37,12 +39,18 @@ _RUN = Model(Does.RUNS, fields=_SAMPLE, other_fields=SOME)
 _DECODE = Model(Does.RUNS_PART, fields=_SAMPLE, other_fields=SOME)
 
 
+def _network(call: Model) -> Model:
+    remote = words("trust_remote_code")
+    return Model(Does.MAKES_NETWORK, call=call, methods=_METHODS, fields=_FIELDS, unless=remote)
+
+
 def _autoencoder(call: Model | None, encoded: dict[str, Model]) -> Model:
     encode = Model(Does.RUNS_PART, fields=encoded)
     methods = {**_METHODS, "encode": encode, "decode": _DECODE}
     return Model(Does.MAKES_NETWORK, call=call, methods=methods, fields=_FIELDS)
 
 
+_GUIDE = _network(Model(Does.RUNS, other_fields=SOME))  # it gives lists of features
 # `step` is left out: the multistep schedulers keep the outputs that they are given.
 _NOISE_SCHEDULER = Model(
     Does.READS,
@@ -66,14 +74,18 @@ LIBRARY: Library = {
     r"(training_utils\.)?EMAModel(\.from_pretrained)?": READER,
     r"(\w+\.)*\w*AutoencoderKL\w*" + _LOADED: _autoencoder(_RUN, each("0 latent_dist", _GAUSSIAN)),
     r"(\w+\.)*VQModel" + _LOADED: _autoencoder(_RUN, each("0 latents", TENSOR)),
+    r"(\w+\.)*AutoencoderDC" + _LOADED: _autoencoder(_RUN, each("0 latent", TENSOR)),
     # Its `forward` rounds the latents to bytes, which cuts the encoder off.
     r"(\w+\.)*AutoencoderTiny" + _LOADED: _autoencoder(None, each("0 latents", TENSOR)),
-    r"(\w+\.)*\w+Model" + _LOADED: Model(
-        Does.MAKES_NETWORK,
-        call=_RUN,
-        methods=_METHODS,
-        fields=_FIELDS,
-        unless=words("trust_remote_code"),
+    r"(\w+\.)*(\w*ControlNet\w*Model|T2IAdapter)" + _LOADED: _GUIDE,
+    # Others, such as Z-Image's, share layers with the network that they are made from.
+    r"(\w+\.)*(SD3|Flux|QwenImage)?ControlNetModel\.from_(unet|transformer)": replace(
+        _GUIDE, copies=True
+    ),
+    r"(\w+\.)*(UNet\w+Model|\w+UNet)" + _LOADED: _network(_RUN),
+    # Some of the transformers give a list of samples.
+    r"(\w+\.)*\w+Model" + _LOADED: _network(
+        Model(Does.RUNS, fields=each("0 sample", Model(Does.GIVES_OBJECT)), other_fields=SOME)
     ),
     r"(\w+\.)*\w+\.load_config": READS,
     r"(\w+\.)*\w+Scheduler" + _LOADED: _NOISE_SCHEDULER,

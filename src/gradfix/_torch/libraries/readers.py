@@ -13,7 +13,7 @@ _READERS = words(
     "subprocess sys tempfile time warnings numpy scipy pandas matplotlib seaborn PIL cv2 skimage "
     "sklearn imageio yaml toml h5py librosa soundfile gym gymnasium tqdm wandb tensorboard "
     "tensorboardX visdom mlflow loguru comet_ml neptune clearml aim swanlab trackio dvclive "
-    "rich termcolor tabulate prettytable packaging huggingface_hub safetensors "
+    "rich termcolor tabulate prettytable packaging huggingface_hub "
     "lightning.pytorch.loggers lightning.fabric.loggers pytorch_lightning.loggers "
     "torch.save torch.device torch.cuda torch.backends torch.profiler torch.testing torch.nn.init "
     "torch.optim.lr_scheduler torch.utils.tensorboard torch.autograd.profiler torchvision.utils "
@@ -30,13 +30,13 @@ _EXCEPTIONS = words(
     # These apply Python's operators to a list's items, or box them, so that tensors stay tensors.
     "math.prod math.sumprod numpy.vectorize numpy.frompyfunc "
     # These may give a network.
-    "pickle.load pickle.loads mlflow.pytorch.load_model huggingface_hub.PyTorchModelHubMixin"
+    "pickle.load pickle.loads mlflow.pytorch.load_model"
 )
 _COMBINING = words("sum prod array asarray")  # of NumPy, when given a list
 # What these make from plain data is plain data. They may keep a tensor, or give it back.
 _DATA_SOURCES = (frozenset(sys.stdlib_module_names) - {"functools", "operator"}) | words(
     "torch torchvision.datasets torchvision.io torchvision.transforms torchaudio.datasets "
-    "omegaconf easydict click typer absl"
+    "safetensors omegaconf easydict click typer absl"
 )
 _RUNNING_CODE = words(
     "builtins.eval builtins.exec builtins.__import__ importlib runpy pydoc.locate "

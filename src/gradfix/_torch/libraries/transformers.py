@@ -31,12 +31,13 @@ _NETWORK = Model(
     methods={
         **each(
             "generate save_pretrained push_to_hub num_parameters get_memory_footprint tie_weights "
-            "resize_token_embeddings gradient_checkpointing_disable enable_input_require_grads "
+            "resize_token_embeddings gradient_checkpointing_disable "
             "print_trainable_parameters get_nb_trainable_parameters",
             READS,
         ),
         "gradient_checkpointing_enable": Model(Does.CHECKPOINTS),
-        "add_adapter": Model(Does.ADAPTS),
+        # After either, even a frozen network's outputs have a graph.
+        **each("add_adapter enable_input_require_grads", Model(Does.ADAPTS)),
     },
     fields=each("config generation_config name_or_path peft_config", READS),
     unless=words("trust_remote_code"),
@@ -44,7 +45,7 @@ _NETWORK = Model(
 _LOADED = r"(\.(from_pretrained|_?from_config))?"
 
 LIBRARY: Library = {
-    r"(\w+\.)*(DataCollator\w*|DefaultDataCollator|default_data_collator)": READER,
+    r"(\w+\.)*(Default)?DataCollator\w*": READS,
     r"(\w+\.)*\w+(Tokenizer|TokenizerFast|FeatureExtractor)" + _LOADED: READER,
     r"(\w+\.)*(\w+Config|\w*TrainingArguments)(\.\w+)?": READS,
     r"(\w+\.)*(AutoModel\w*|\w+(Model|ModelWithProjection|For(?!Rope)[A-Z]\w+))"

@@ -18,7 +18,7 @@ class Does(Tag):
     HOLDS = auto()  # keeps the networks that it is given, and leaves them as they are
     WRAPS = auto()  # gives back the network, or something that runs just as it does
     ADAPTS = auto()  # the same, with trainable weights added
-    FREEZES = auto()  # the same, frozen
+    FREEZES = auto()  # the same, expected to be frozen
     CHECKPOINTS = auto()  # from now on, the network's backward pass runs it again
     RUNS = auto()  # the whole network, and keeps nothing
     RUNS_PART = auto()  # some of its layers
@@ -39,6 +39,7 @@ class Model:
     fields: Mapping[str, Model] = field(default_factory=dict)  # also by key, and by position
     other_fields: Model | None = None
     unless: frozenset[str] = frozenset()  # keywords that make it unknown, if not False or None
+    copies: bool = False  # a network that shares no weights with one that it is made from
     is_silent: bool = False  # an optimizer whose steps autograd may not notice
 
 
