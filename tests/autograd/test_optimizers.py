@@ -150,6 +150,16 @@ def test_gradients_that_are_edited_may_need_no_clear(edit):
     assert (list(result.findings), result.coverage[0].status) == ([], "partial")
 
 
+@pytest.mark.parametrize(("name", "codes"), [("scheduler", ["GF301"]), ("helper", [])])
+def test_an_unseen_step_that_may_clear_is_admitted(name, codes):
+    setup = made(
+        "import lib", "opt = opt_d", f"{name} = lib.One(opt) if lib.flag else lib.Two(opt)"
+    )
+    result = gradfix.check_source(loop(setup | {"clear": "", "step": f"opt.step(); {name}.step()"}))
+    assert [finding.code for finding in result.findings] == codes
+    assert result.coverage[0].status == "partial"
+
+
 RIVALS = """
     import lib
     net = lib.load_network()

@@ -107,13 +107,13 @@ def _gaps(trace: Trace, site: Span, passes: Sequence[Backward]) -> Iterator[Gap]
 
 
 def _edits(trace: Trace, passes: Sequence[Backward]) -> Iterator[Gap]:
-    """What is always changed by hand may be cleared that way, or may be left over."""
+    """What is always changed by hand, or by unseen code, may be cleared or may be left over."""
+    clearing = {clear.term for clear in trace.clears}
     for backward in passes:
-        for arrival in backward.arrivals:
-            if arrival.use.is_unseen and trace.is_plausible(arrival.guard):
-                if not trace.is_plausible(backward.guard, arrival.use.guard ^ 1):
-                    yield Gap("its gradients may be changed here", span_of(arrival.use.term))
-                break
+        for use in dict.fromkeys(a.use for a in backward.arrivals if a.use.is_unseen):
+            is_always = not trace.is_plausible(backward.guard, use.guard ^ 1)
+            if trace.is_plausible(backward.guard) and (is_always or use.term in clearing):
+                yield Gap("its gradients may be changed or cleared here", span_of(use.term))
 
 
 def _is_seen_once_in_its_period(trace: Trace, passes: Sequence[Backward]) -> bool:

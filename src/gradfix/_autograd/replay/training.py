@@ -126,19 +126,17 @@ def hand_over(state: State, term: Term, name: str, weights: Weights) -> None:
     owners = [roles.root_of(owner) for owner in roles.origins(term.receiver)]
     kept = [entry for owner in owners for entry in state.holdings.get(owner, ())]
     may_be_optimizer = owners and by_name.updates(name) and not given
-    may_be_optimizer = may_be_optimizer and not launchers.is_named_as_one(term.node)
-    if (
-        not weights
-        and may_be_optimizer
-        and not by_name.is_no_optimizer(by_name.name_of(term.receiver))
-    ):
+    called = by_name.name_of(term.receiver) or by_name.receiver_as_written(term.node)
+    if not weights and may_be_optimizer and not by_name.is_no_optimizer(called):
         weights = _anything(state, term)
     elif (kept or may_be_optimizer) and not state.suppose(Belief.LEAVES_GRADIENTS, term):
         weights = [*weights, *(kept or _anything(state, term))]
     if not weights and by_name.may_clear(name):
         state.gradients.clear(term, term.guard, _anything(state, term), to_none=True)
     if any(weight.pending for _, weight in weights):
-        state.gradients.read(term, guards.both(term.guard, guards.doubt), weights).is_unseen = True
+        # What is only expected to be held would exclude a read that is in doubt.
+        read = [(TRUE if held == guards.doubt ^ 1 else held, weight) for held, weight in weights]
+        state.gradients.read(term, guards.both(term.guard, guards.doubt), read).is_unseen = True
         if not by_name.only_reports(name) or not state.suppose(Belief.LEAVES_GRADIENTS, term):
             state.gradients.clear(
                 term, guards.without(term.guard, guards.doubt), weights, to_none=True

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import ast
 import functools
 import re
 from collections.abc import Sequence
 
+from gradfix._interp import syntax
 from gradfix._interp.values import Const, Kind, Term, Value
 from gradfix._torch.spellings import words
 
@@ -56,6 +58,12 @@ def name_of(value: Value | None) -> str:
     writes = term.by.writes
     target = writes[0].target if len(writes) == 1 and writes[0].value is term else None
     return getattr(target, "attr", "") or getattr(target, "id", "")
+
+
+def receiver_as_written(call: ast.AST) -> str:
+    """For a method whose receiver has no name of its own, being one of several values."""
+    receiver = getattr(getattr(call, "func", None), "value", None)
+    return syntax.last_name(receiver) if isinstance(receiver, ast.expr) else ""
 
 
 def _mentions(name: str, vocabulary: frozenset[str]) -> bool:
@@ -184,7 +192,7 @@ def updates(name: str) -> bool:
 
 def is_no_optimizer(name: str) -> bool:
     """Among the things that have a `step` or an `update`."""
-    others = ("sched", "scaler", "bar", "env", "prof", "ema", "lr")
+    others = ("sched", "scaler", "bar", "env", "prof", "ema", "lr", "accel")
     return any(word in name.lower() for word in others)
 
 

@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
-import ast
-
-from gradfix._interp import conditions, syntax
+from gradfix._interp import conditions
 from gradfix._interp.guards import FALSE, TRUE
 from gradfix._interp.machine import Machine
 from gradfix._interp.values import Choice, Const, Kind, Term, Value, dotted_name, options_of
 from gradfix._torch import spellings
-from gradfix._torch.guesses import by_name
 
 PREPARING = spellings.words(
     "prepare prepare_model prepare_optimizer prepare_scheduler prepare_data_loader unwrap_model "
@@ -35,12 +32,6 @@ def made_by(value: Value | None) -> Term | None:
 def is_among(value: Value | None) -> bool:
     """Whether this is one of several things, of which one is a launcher."""
     return type(value) is Choice and any(made_by(option) for _, option in value.options)
-
-
-def is_named_as_one(call: ast.AST) -> bool:
-    """Whether the source calls the receiver of this method what people call a launcher."""
-    receiver = getattr(getattr(call, "func", None), "value", None)
-    return isinstance(receiver, ast.expr) and by_name.is_launcher(syntax.last_name(receiver))
 
 
 def is_fabric(made: Term) -> bool:

@@ -34,8 +34,8 @@ class Launching:
         if name not in launchers.PREPARING or not call.args:
             return None
         if (made := launchers.made_by(receiver)) is None:
-            is_named = by_name.is_launcher(by_name.name_of(receiver))
-            if not is_named and not launchers.is_named_as_one(call.node):
+            names = by_name.name_of(receiver), by_name.receiver_as_written(call.node)
+            if not any(map(by_name.is_launcher, names)):
                 return None
             wholes = [modules.whole(m, value, call) for value in call.args]
             m.note(Supposed(Belief.PREPARES), call.node, receiver, wholes)
