@@ -21,8 +21,8 @@ HOOK = "G.register_forward_hook(lambda module, given, output: None)\n"
 )
 def test_only_a_change_of_spelling_needs_no_second_run(code, reruns, monkeypatch):
     runs = []
-    analyse = planner.analyse
-    monkeypatch.setattr(planner, "analyse", lambda *given: runs.append(given) or analyse(*given))
+    run = planner.Run
+    monkeypatch.setattr(planner, "Run", lambda *given: runs.append(given) or run(*given))
     (change,) = gradfix.check_source(program(code + "\n")).changes
     assert b".forward(" not in change.after
     assert len(runs) == reruns

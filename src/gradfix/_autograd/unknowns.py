@@ -13,7 +13,7 @@ from gradfix._interp.records import Gap
 from gradfix._interp.values import Kind, Term, dotted_name, terms_among
 from gradfix._source.project import SourceFile
 from gradfix._source.span import Span
-from gradfix._torch import roles
+from gradfix._torch import roles, spellings
 from gradfix._torch.events import DirectCall, Output, Supposed
 from gradfix._torch.guesses import by_name
 from gradfix._torch.guesses.record import Belief, Guess
@@ -166,6 +166,8 @@ def _cause(term: Term) -> str:
             return "comes from a caller that is not seen"
         case Kind.FREE:
             return f"{verb} not defined"
+        case Kind.IMPORT if root.name.startswith(spellings.NOT_ENTERED):
+            return f"{'is' if root is term.receiver else verb} too long to follow from here"
         case Kind.IMPORT if root is term.receiver or root is term.origin:
             return "is not modelled"
         case Kind.IMPORT:

@@ -63,6 +63,7 @@ class Analysis:
     held_back: dict[Key, tuple[Span, str]] = field(default_factory=dict)
     vetoes: set[Key] = field(default_factory=set)
     visited: set[FunctionKey] = field(default_factory=set)
+    run_once: set[FunctionKey] = field(default_factory=set)  # of those, backward in no loop
     unresolved: set[str] = field(default_factory=set)  # methods called on unknown objects
     skipped: list[tuple[Span, str]] = field(default_factory=list)  # calls shut by a budget
     is_given_up: bool = False
@@ -172,6 +173,12 @@ def _answers_of(trace: Trace, rule: Rule) -> list[Report | HoldBack]:
 def _note_course(draft: Draft, entry: Entry, trace: Trace, analysis: Analysis) -> None:
     functions = {f.function.node: f.file.path for f in trace.frames if f.function}
     analysis.visited = {function_key(draft, path, node) for node, path in functions.items()}
+    frames = (backward.term.frame for backward in trace.backwards if backward.term.trip is None)
+    analysis.run_once = {
+        function_key(draft, frame.file.path, frame.function.node)
+        for frame in frames
+        if frame.function and frame.function.owner and frame.file.path != entry.path
+    }
     if not entry.function:
         analysis.visited.add((entry.path, 0))
         statements = {e.node: e.frame.file.path for e in trace.executions}

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence, Set
 from functools import cache
 from pathlib import Path
 
 from gradfix._engine import seeds
 from gradfix._engine.outline import Outline, Unit, forward_calls
 from gradfix._interp import syntax
-from gradfix._interp.entries import Entry
+from gradfix._interp.entries import Entry, Method
 from gradfix._interp.records import Watched
 from gradfix._source.imports import ImportGraph
 from gradfix._source.project import Project
@@ -106,11 +106,11 @@ class EntryPoints:
         names = {name for _, name in functions} | _ALWAYS_WATCHED
         names.update(name for unit in units for name in self._aliases.get(unit.file.path, ()))
         for unit in units:
+            names.update(_fields_that_go_backward(unit))
             nested = syntax.nested_functions(unit.node or unit.file.tree)
-            for _ in range(2):
-                leading = [n.name for n in nested if not names.isdisjoint(syntax.called_names(n))]
-                names.update(leading)
-                functions.update((unit.file.path, name) for name in leading)
+            leading = _leading_to(names, nested)
+            names.update(leading)
+            functions.update((unit.file.path, name) for name in leading)
         return Watched(frozenset(names), frozenset(functions), _ALWAYS_WATCHED)
 
     def _outline(self, path: Path) -> Outline | None:
@@ -166,7 +166,13 @@ class EntryPoints:
             return []
         is_implicit = bool(unit.owner) and unit.name in _CALLED_THROUGH_CLASS
         is_method = bool(unit.owner) and not is_implicit
-        name = unit.owner if is_implicit else unit.name
+        found = self._users(unit, unit.owner if is_implicit else unit.name, is_method=is_method)
+        callers = [u for u in found if not (is_implicit and u.key[:2] == unit.key[:2])]
+        for name in _fields_that_go_backward(unit):
+            callers += self._users(unit, name, is_method=True)
+        return list(dict.fromkeys(callers))
+
+    def _users(self, unit: Unit, name: str, *, is_method: bool) -> list[Unit]:
         spelled = rf"\.{name}\b" if is_method else rf"{name}\b"
         in_bytes = re.compile(spelled.encode() if name.isascii() else b"")
         related = self._related_to(unit.file.path, bool(unit.owner))
@@ -182,8 +188,9 @@ class EntryPoints:
             if outline is None:
                 continue
             for statement, caller in outline.matching(re.compile(spelled)):
-                is_own = caller is unit or (is_implicit and caller.key[:2] == unit.key[:2])
-                if not is_own and outline.may_refer_to(statement, name, is_method=is_method):
+                if caller is not unit and outline.may_refer_to(
+                    statement, name, is_method=is_method
+                ):
                     callers[caller] = None
         unit.has_unseen_callers |= len(paths) < mentions
         return list(callers)
@@ -194,3 +201,19 @@ class EntryPoints:
         if is_in_class:
             related |= self._graph.used(self._graph.users([path], 1), 1)
         return [path, *sorted(related - {path})]
+
+
+def _leading_to(names: Set[str], functions: Sequence[Method]) -> set[str]:
+    found: set[str] = set()
+    for _ in range(2):
+        wanted = found | names
+        found.update(f.name for f in functions if not wanted.isdisjoint(syntax.called_names(f)))
+    return found
+
+
+def _fields_that_go_backward(unit: Unit) -> list[str]:
+    """As after `self.train_step = train_step`, for a function that the method defines."""
+    if unit.node is None or not unit.goes_backward:
+        return []
+    leading = _leading_to(spellings.BACKWARD_CALLS, syntax.nested_functions(unit.node))
+    return [name for name, held in syntax.stored_closures(unit.node).items() if held & leading]

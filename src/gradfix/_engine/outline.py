@@ -95,14 +95,17 @@ def forward_calls(statement: ast.stmt) -> Iterator[tuple[int, int]]:
 def _references(statement: ast.stmt) -> tuple[set[str], dict[str, set[str]]]:
     """The outer variables that it reads, and its attributes with the names that they follow."""
     variables, bound, fields = set[str](), set[str](), dict[str, set[str]]()
+    declared: set[str] = set()
     for node in syntax.walk(statement):
         if isinstance(node, ast.Name):
             (variables if isinstance(node.ctx, ast.Load) else bound).add(node.id)
         elif isinstance(node, ast.Attribute):
             fields.setdefault(node.attr, set()).add(getattr(node.value, "id", ""))
+        elif isinstance(node, ast.Global):
+            declared.update(node.names)
     if not isinstance(statement, syntax.FUNCTIONS):
         return variables, fields
     arguments = statement.args
     bound.update(p.arg for p in (*arguments.posonlyargs, *arguments.args, *arguments.kwonlyargs))
     defaults = (syntax.last_name(default) for default in syntax.defaults(statement).values())
-    return (variables - bound).union(defaults), fields
+    return (variables - bound).union(defaults, declared), fields

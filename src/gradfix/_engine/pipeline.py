@@ -21,6 +21,7 @@ from gradfix._source.discovery import Discovery, discover, possible_callers, pro
 from gradfix._source.imports import ImportGraph
 from gradfix._source.project import Project
 from gradfix._source.reading import first_mention, is_notebook
+from gradfix._torch.libraries.catalog import LIBRARIES
 from gradfix._torch.library import Torch
 
 # Up to this size every file is parsed, so that each broken one is named. Beyond it, a file is
@@ -81,7 +82,7 @@ def _run_project(
     choices: Choices,
     options: Options,
 ) -> Result:
-    project = Project(root, dict.fromkeys((*found.files, *others)), given)
+    project = Project(root, dict.fromkeys((*found.files, *others)), given, LIBRARIES)
     parsed_anyway = _parsed_anyway(project, found)
     with deep_recursion(), collected_between_runs():
         jobs = list(_jobs(project, found, choices, parsed_anyway))

@@ -69,9 +69,17 @@ class _Runs:
         self.analyses[entry] = analysis
         self._vetoed |= _vetoed_in(analysis)
         if analysis.summary.gap is None:
-            self._visited |= analysis.visited
+            is_test = _is_test(entry.path)
+            self._visited |= {
+                key for key in analysis.visited if not is_test or key not in analysis.run_once
+            }
         for name in analysis.unresolved:
             self._unresolved.setdefault(name, set()).add(entry.path)
+
+
+def _is_test(path: Path) -> bool:
+    """A test calls a training step once, where its users call it in a loop."""
+    return path.stem.startswith("test_") or path.stem.endswith("_test")
 
 
 def _vetoed_in(analysis: Analysis) -> set[tuple[Path, int, int]]:

@@ -86,6 +86,12 @@ def new_instance(m: Machine, cls: Class, node: Node) -> Instance:
 def instantiate(m: Machine, cls: Class, call: Call) -> Value:
     if any(base.startswith("enum.") for base in cls.outside_bases):
         return m.unknown(call.node)  # one of its members
+    if (stand_in := m.library.stand_in(m, cls, call)) is not None:
+        return stand_in
+    return made_in_full(m, cls, call)
+
+
+def made_in_full(m: Machine, cls: Class, call: Call) -> Instance:
     instance = new_instance(m, cls, call.node)
     if cls.record_fields is None or class_member(m, cls, "__init__") is not None:
         m.call_method(instance, "__init__", call)

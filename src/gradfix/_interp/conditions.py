@@ -24,6 +24,7 @@ from gradfix._interp.values import (
     bindings_of,
     options_of,
 )
+from gradfix._source.project import SourceFile
 
 _MAY_GIVE_NONE = frozenset({"get", "pop", "next", "getattr", "search", "match", "getenv"})
 _NEVER_NONE = (Kind.CALL, Kind.METHOD, Kind.OPERATOR, Kind.UPDATE, Kind.EVENT, Kind.IMPORT)
@@ -103,7 +104,14 @@ def _unless_changed(m: Machine, holds: int, *values: Value) -> int:
     setting = next((v for v in values if isinstance(v, Const) and v.is_setting), None)
     if setting is None or holds > TRUE or not m.is_watching:
         return holds
-    return unknown_condition(m, "changed", setting, expected=False) ^ holds
+    is_overridden = m.frame.function is None and _runs_text(m.frame.file)
+    expected = None if is_overridden else False
+    return unknown_condition(m, "changed", setting, expected=expected) ^ holds
+
+
+def _runs_text(file: SourceFile) -> bool:
+    """As a script does that lets a file of settings, or the command line, rebind its variables."""
+    return "exec(" in file.document.text and "exec" in syntax.called_names(file.tree)
 
 
 def _spelled_out(m: Machine, term: Term) -> int | None:

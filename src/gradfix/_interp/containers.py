@@ -24,6 +24,7 @@ from gradfix._interp.values import (
     Term,
     Value,
     bindings_of,
+    options_of,
     terms_in,
 )
 
@@ -119,12 +120,28 @@ def get_item(
         return part
     if isinstance(inner, Seq):
         return _index(m, inner, index, node)
+    if isinstance(container, Term) and (found := _in_namespace(m, container, index, node)):
+        return found
     if isinstance(container, Term):
         stored = m.read(m.term_cells.get(container.origin, {}), key_of(m, index))
         if stored is not None:
             return stored
     term = m.emit(Kind.ITEM, node, receiver=container, args=[index], operands=operands)
     return m.identify(term, "item", m.identity(container), key_of(m, index))
+
+
+def _in_namespace(m: Machine, names: Term, key: Value, node: Node) -> Value | None:
+    """`module.__dict__[key]`, and `getattr(library, key)` for a key that is not known."""
+    owner = names.receiver if names.kind is Kind.ATTRIBUTE and names.name == "__dict__" else None
+    if names.kind is Kind.IMPORT:
+        name = names.name.removesuffix(".__dict__")
+        if not isinstance(key, Const | Choice) and m.library.has_members_alike(name):
+            return m.imported(f"{name}.<any>", node)
+        owner = m.imported(name, node) if name != names.name else None
+    texts = [getattr(option, "value", None) for _, option in options_of(key)]
+    if owner is None or not all(isinstance(text, str) for text in texts):
+        return None
+    return m.each(key, lambda text: m.attribute(owner, getattr(text, "value", ""), node))
 
 
 def _may_wander(index: Count, size: int) -> bool:

@@ -36,7 +36,7 @@ def run_entry(m: Machine, entry: Entry) -> None:
         names.store(m, "__name__", Const("__main__"))
         m.run_block(file.tree.body)
         return
-    m.patience = budgets.PATIENCE if entry.is_mere_caller else None
+    _be_patient(m, entry)
     folder = str(file.path.parent) if file.path.name == "__init__.py" else None
     names.module_at(m, Location(file.path, folder)).scope = scope
     node = _definition(file.tree.body, entry.owner or entry.function)
@@ -55,6 +55,10 @@ def run_entry(m: Machine, entry: Entry) -> None:
     for binding in list(scope.cells.values()):
         if binding.by.frame.function is not None:
             _escape(m, binding.value)
+
+
+def _be_patient(m: Machine, entry: Entry) -> None:
+    m.patience = m.time + budgets.PATIENCE if entry.is_mere_caller and not m.milestones else None
 
 
 def _definition(block: list[ast.stmt], name: str) -> ast.stmt | None:
@@ -80,13 +84,18 @@ def _run_method(m: Machine, cls: Class, entry: Entry) -> None:
     if isinstance(member, Function) and member.style in ("static", "class"):
         _call(m, m.attribute(cls, entry.function, node))
         return
-    instance = classes.instantiate(m, cls, _open_call(m))
-    assert isinstance(instance, Instance)
+    is_trainer = entry.function in m.watched
+    if is_trainer:
+        m.patience = None  # a trainer may take long to set up
+    instance = classes.made_in_full(m, cls, _open_call(m))
     m.live = TRUE
     for name in _setup_methods(m, instance, entry.function):
         m.library.suppose_called(m, instance, methods_of(cls)[name])
         m.call_method(instance, name, _open_call(m))
         m.live = TRUE
+
+    if is_trainer:
+        _be_patient(m, entry)
 
     def once() -> None:
         start, milestones = m.time, m.milestones
@@ -130,13 +139,12 @@ def _setup_methods(m: Machine, instance: Instance, target: str) -> Iterator[str]
         return
     called = {name for method in methods.values() for name in syntax.own_fields(method)[0]}
     for name in methods:
-        if name in called or name in m.watched or name in reached or name.startswith("__"):
+        if name in called or name in reached or name.startswith("__"):
             continue
-        written = {
-            field
-            for method in syntax.reachable_methods(methods, [name])
-            for field in syntax.own_fields(methods[method])[1]
-        }
+        parts = [methods[method] for method in syntax.reachable_methods(methods, [name])]
+        written = {field for part in parts for field in syntax.own_fields(part)[1]}
+        if name in m.watched:  # it may only make the function that the target calls
+            written = {field for part in parts for field in syntax.stored_closures(part)}
         if m.library.may_set_up(name) and any(map(is_unset, written & needed)):
             yield name
 

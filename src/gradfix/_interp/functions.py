@@ -135,7 +135,7 @@ def _run(
     m.frames.append(frame)
     m.frame, m.exits, m.on_yield = frame, Exits(), consume
     idle_since = m.idle_since
-    if m.watches(function):
+    if m.watches(function) or (m.deadline is None and _sets_up_watched(m, function, call)):
         m.deadline = m.idle_since = None
     elif m.deadline is None and consume is None:
         m.deadline = m.time + budgets.STEPS_PER_SIDE_CALL
@@ -160,6 +160,17 @@ def _run(
     frame.result, frame.end, m.frame = result, m.tick(), outer
     m.execution, m.exits, m.on_yield, m.deadline = saved
     return result
+
+
+def _sets_up_watched(m: Machine, function: Function, call: Call) -> bool:
+    """In a trainer's constructor each network gets its own budget, and so does the optimizer."""
+    made = call.argument(0) if function.name == "__init__" else None
+    return isinstance(made, Instance) and any(
+        m.watches_name(ancestor.scope.file.path, name)
+        for ancestor in made.cls.ancestors
+        if ancestor.node and ancestor.scope
+        for name in m.watched.intersection(syntax.definitions(ancestor.node))
+    )
 
 
 def _run_body(m: Machine, node: Definition, entered: int) -> Value:

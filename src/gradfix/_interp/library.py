@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Protocol
 if TYPE_CHECKING:
     from gradfix._interp.machine import Machine
     from gradfix._interp.records import Call
-    from gradfix._interp.values import Function, Instance, Term, Value
+    from gradfix._interp.values import Class, Function, Instance, Term, Value
 
 
 class Library(Protocol):
@@ -26,6 +26,9 @@ class Library(Protocol):
 
     def exports(self, module: str, name: str) -> bool:
         """Whether `from module import *` binds this name."""
+
+    def has_members_alike(self, module: str) -> bool:
+        """Whether it does not matter which of this module's members a name picks."""
 
     def keeps_choices(self, method: str) -> bool:
         """Whether this method is to be logged for each value that its receiver may have."""
@@ -44,6 +47,9 @@ class Library(Protocol):
 
     def may_steer(self, function: Function) -> bool:
         """Whether its own text shows that it may change what the library tracks."""
+
+    def stand_in(self, m: Machine, cls: Class, call: Call) -> Value | None:
+        """What to go on with, where making an instance would not be worth its steps."""
 
     def construct(self, m: Machine, instance: Instance) -> None:
         """Prepare an instance before its `__init__` runs."""

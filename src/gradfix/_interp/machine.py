@@ -6,6 +6,7 @@ import ast
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from gradfix._interp import budgets
@@ -73,6 +74,7 @@ class Machine(ABC):
     ) -> None:
         self.project = project
         self.library = library
+        self.entry_file = file
         self._watched, self.watched = watched, watched.names
         self.guards = Guards(budgets.GUARD_STEPS)
         self.widening = Widening(self.guards)
@@ -135,8 +137,12 @@ class Machine(ABC):
         """The iterable as a new `Seq`, or as a term where its items cannot be told apart."""
 
     def watches(self, function: Function) -> bool:
-        name, (names, functions, anywhere) = function.name, self._watched
-        return name in names and (name in anywhere or (function.scope.file.path, name) in functions)
+        name, (names, _, anywhere) = function.name, self._watched
+        path = function.scope.file.path
+        return name in names and (name in anywhere or self.watches_name(path, name))
+
+    def watches_name(self, path: Path, name: str) -> bool:
+        return (path, name) in self._watched.functions
 
     def pass_milestone(self) -> None:
         self.milestones += 1

@@ -6,7 +6,7 @@ import ast
 import functools
 from collections.abc import Callable
 
-from gradfix._interp import classes, conditions, containers, loops, names, operators
+from gradfix._interp import classes, conditions, containers, loops, names, operators, syntax
 from gradfix._interp.container_methods import extend, update_table
 from gradfix._interp.functions import receiver_of
 from gradfix._interp.guards import FALSE, TRUE
@@ -22,6 +22,7 @@ from gradfix._interp.values import (
     Function,
     Instance,
     Kind,
+    Module,
     Range,
     Seq,
     Stream,
@@ -34,6 +35,7 @@ from gradfix._interp.values import (
     dotted_name,
     options_of,
 )
+from gradfix._source.project import Location
 
 Model = Callable[[Machine, Call], Value | None]
 _MODELS: dict[str, tuple[int, Model]] = {}
@@ -287,9 +289,35 @@ def _vars(m: Machine, call: Call) -> Value | None:
 
 
 @_models(0, "locals", "globals")
-def _variables(m: Machine, call: Call) -> None:
+def _variables(m: Machine, call: Call) -> Value | None:
+    if _is_only_indexed(m.execution.node, call.node):
+        return _by_name(m, call)
     held = [cell.value for cell in m.frame.scope.cells.values()]
     m.emit(Kind.ESCAPE, call.node, args=[m.snapshot(Seq.of(*held), call.node)])
+    return None
+
+
+def _is_only_indexed(statement: ast.stmt, call: ast.AST) -> bool:
+    return (
+        any(
+            isinstance(node, ast.Subscript)
+            and node.value is call
+            and isinstance(node.ctx, ast.Load)
+            for node in syntax.walk(statement)
+        )
+        and syntax.last_name(getattr(call, "func", call)) == "globals"
+    )
+
+
+def _by_name(m: Machine, call: Call) -> Value | None:
+    """`globals()[name]` reads the module as `module.__dict__[name]` does."""
+    scope = m.frame.scope
+    while scope.parent is not None:
+        scope = scope.parent
+    module = Module(Location(scope.file.path, None), scope)
+    held = [cell.value for cell in scope.cells.values()]
+    m.emit(Kind.ESCAPE, call.node, args=[m.snapshot(Seq.of(*held), call.node)])
+    return m.attribute(module, "__dict__", call.node)
 
 
 def _apply_key(m: Machine, items: Value, call: Call) -> None:

@@ -127,6 +127,18 @@ def nested_functions(owner: ast.AST) -> list[ast.FunctionDef | ast.AsyncFunction
 
 
 @remembered
+def stored_closures(method: ast.FunctionDef | ast.AsyncFunctionDef) -> dict[str, set[str]]:
+    """The fields to which it gives a function of its own, each with the functions' names."""
+    nested = {function.name for function in nested_functions(method)}
+    found: dict[str, set[str]] = {}
+    for statement in statements_in(method.body) if nested else ():
+        if isinstance(statement, ast.Assign) and isinstance(statement.targets[0], ast.Attribute):
+            if functions := nested & loaded_names(statement.value):
+                found.setdefault(statement.targets[0].attr, set()).update(functions)
+    return found
+
+
+@remembered
 def is_generator(function: ast.FunctionDef | ast.AsyncFunctionDef) -> bool:
     values = (getattr(statement, "value", None) for statement in statements_in(function.body))
     return any(isinstance(value, (ast.Yield, ast.YieldFrom)) for value in values)

@@ -8,8 +8,9 @@ from collections.abc import Sequence
 from gradfix._autograd.trace import Trace
 from gradfix._diagnosis import statements as st
 from gradfix._interp.records import Execution
-from gradfix._interp.values import Kind, dotted_name
-from gradfix._torch.spellings import words
+from gradfix._interp.values import Kind, Term, dotted_name
+from gradfix._torch.events import Data
+from gradfix._torch.spellings import NOT_ENTERED, words
 from gradfix._torch.terms import operation_name
 
 # Parts of the names of the operators that torch tags as seeded, and of what is built on them.
@@ -29,12 +30,21 @@ def is_in_the_way(
 
 
 def draws_a_batch(trace: Trace, statement: Execution) -> bool:
-    return any(t.kind is Kind.ELEMENT and t.name == "next" for t in st.terms_of(trace, statement))
+    return any(
+        (term.kind is Kind.ELEMENT and term.name == "next") or _was_not_entered(term)
+        for term in st.terms_of(trace, statement)
+    )
+
+
+def _was_not_entered(call: Term) -> bool:
+    return isinstance(call.event, Data) or dotted_name(call.receiver).startswith(NOT_ENTERED)
 
 
 def draws_at_random(trace: Trace, statement: Execution) -> bool:
     return any(
-        is_random(operation_name(term)) or "random." in dotted_name(term.receiver)
+        is_random(operation_name(term))
+        or "random." in dotted_name(term.receiver)
+        or _was_not_entered(term)
         for term in st.terms_of(trace, statement)
     )
 

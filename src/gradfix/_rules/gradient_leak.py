@@ -1,11 +1,14 @@
 from __future__ import annotations
 
+import ast
 from collections.abc import Iterator
 
 from gradfix._autograd.graph import Arrival, Backward, GradientUse
 from gradfix._autograd.trace import Trace, site_of, span_of
 from gradfix._diagnosis.crossings import crossings
 from gradfix._diagnosis.mentions import mentions
+from gradfix._interp import syntax
+from gradfix._interp.records import Execution
 from gradfix._repairs import cuts
 from gradfix._repairs.clearing import clears_for
 from gradfix._rules.model import Candidate, Promise, Report, Stage, rule
@@ -44,7 +47,9 @@ def check(trace: Trace) -> Iterator[Report]:
                 else step.term.by.outer and step.term.by.outer.node
             )
             own = trace.backwards_for(step)
-            if site not in seen and own and (problem := _problem(trace, arrival, own)):
+            if site in seen or not own or not (problem := _problem(trace, arrival, own)):
+                continue
+            if _is_certain(trace, arrival):
                 seen.add(site)
                 yield _report(trace, arrival, own[0], problem)
 
@@ -59,6 +64,29 @@ def _strays(trace: Trace, backward: Backward) -> dict[GradientUse, Arrival]:
         if not trace.is_assumed(backward.term, arrival.use.term) or _is_forgotten(trace, arrival)
         if arrival.use.optimizer is None or arrival.weight.is_network or arrival.weight.owners
     }
+
+
+def _is_certain(trace: Trace, arrival: Arrival) -> bool:
+    """Accelerate skips a clear unless it synchronises, and a test may well keep in time with it."""
+    backward, step = arrival.backward, arrival.use
+    if (
+        step.optimizer
+        and step.optimizer.skips_batches
+        and any(
+            backward.term.time < clear.term.time < step.term.time
+            and any(weight is arrival.weight for _, weight in clear.weights)
+            and _has_own_test(clear.term.by)
+            and trace.is_plausible(clear.term.guard, arrival.guard)
+            for clear in trace.clears
+        )
+    ):
+        return False
+    return trace.can_happen(arrival.guard, backward.meant_for.get(step, 0) ^ 1)
+
+
+def _has_own_test(statement: Execution) -> bool:
+    tests = (e.node.test for e in statement.nesting() if isinstance(e.node, ast.If) and e.trip)
+    return any("sync_gradients" not in syntax.mentioned_names(test) for test in tests)
 
 
 def _is_forgotten(trace: Trace, arrival: Arrival) -> bool:

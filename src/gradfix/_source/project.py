@@ -6,7 +6,7 @@ import ast
 import copy
 import os
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -44,8 +44,16 @@ class Location(NamedTuple):
 
 
 class Project:
-    def __init__(self, root: Path, paths: Iterable[Path], given: Mapping[Path, bytes]) -> None:
+    def __init__(
+        self,
+        root: Path,
+        paths: Iterable[Path],
+        given: Mapping[Path, bytes],
+        installed: Collection[str] = (),
+    ) -> None:
+        """The examples of a library in `installed` get the installed one, not that in `src`."""
         self.root = root
+        self._installed = installed
         self.paths = list(paths)
         self.problems: dict[Path, str] = {}
         self._bytes = dict(given)
@@ -91,12 +99,15 @@ class Project:
     def resolve(self, importer: Path, name: str, level: int) -> Location | None:
         parts = name.split(".") if name else []
         if level:
-            folders = importer.parents
-            return self._descend(str(folders[level - 1]), parts) if level <= len(folders) else None
+            above = importer.parents
+            return self._descend(str(above[level - 1]), parts) if level <= len(above) else None
         is_standard = parts[0] in sys.stdlib_module_names
         if is_standard and self._is_package(importer.parent):
             return None
-        found = [self._descend(folder, parts) for folder in self._search_path(importer.parent)]
+        folders, source = self._search_path(importer.parent), str(self.root / "src")
+        if parts[0] in self._installed and not importer.is_relative_to(source):
+            folders = [folder for folder in folders if folder != source]
+        found = [self._descend(folder, parts) for folder in folders]
         located = [location for location in found if location is not None]
         with_file = next((location for location in located if location.file), None)
         return with_file or (None if is_standard else next(iter(located), None))

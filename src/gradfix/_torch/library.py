@@ -53,7 +53,7 @@ from gradfix._torch.events import (
 from gradfix._torch.guesses import by_name
 from gradfix._torch.guesses.record import Belief
 from gradfix._torch.hooks import Hooks
-from gradfix._torch.libraries import catalog, launchers, lightning, pretrained, trainer
+from gradfix._torch.libraries import catalog, configuring, launchers, lightning, pretrained, trainer
 from gradfix._torch.libraries.deepspeed import Engines
 from gradfix._torch.libraries.launching import Launching
 from gradfix._torch.libraries.vocabulary import Does
@@ -92,6 +92,9 @@ class Torch:
             return name in ("Variable", "grad", "backward", "Function")
         return operations.named(f"{module}.{name}") is not None
 
+    def has_members_alike(self, module: str) -> bool:
+        return module == "torchvision.models"
+
     def is_state(self, attribute: str) -> bool:
         return attribute in spellings.STATE_ATTRIBUTES
 
@@ -100,6 +103,8 @@ class Torch:
 
     def call(self, m: Machine, callee: Term, call: Call) -> Value | None:
         if callee.kind is Kind.IMPORT:
+            if configuring.binds(callee.name) and (bound := configuring.bound(m, call)):
+                return bound
             if _only_computes(callee.name) and not isinstance(call.argument(0), Instance):
                 return None
             return self._call_function(m, spellings.canonical(callee.name), callee, call)
@@ -241,7 +246,8 @@ class Torch:
         if name == "step" and isinstance(closure, Native):  # Lightning's, which steps nothing
             m.call(closure, call.with_args())
             return m.emit(Kind.METHOD, call.node, "step", receiver)
-        if name == "step" and isinstance(closure, (Function, Bound)):
+        is_code = closure and all(isinstance(c, Function | Bound) for _, c in options_of(closure))
+        if name == "step" and closure and is_code:
             return _step_with_closure(m, receiver, closure, call)
         if name in spellings.BACKWARD_CALLS:
             m.pass_milestone()
@@ -259,8 +265,14 @@ class Torch:
         if is_computing and isinstance(owner, Instance):
             state = (self.hooks.count, self._modes.is_evaluating(owner.shadow))
             run = partial(self.shortcuts.run, m, owner, call, state, run, function)
+        return self._aside(m).run(function, call, run)
+
+    def stand_in(self, m: Machine, cls: Class, call: Call) -> Value | None:
+        return self._aside(m).construct(cls, call)
+
+    def _aside(self, m: Machine) -> SideCalls:
         self._side_calls = self._side_calls or SideCalls(m)
-        return self._side_calls.run(function, call, run)
+        return self._side_calls
 
     def may_steer(self, function: Function) -> bool:
         return repeats.may_steer_training(syntax.mentioned_names(function.node))

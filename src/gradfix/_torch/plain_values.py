@@ -18,9 +18,9 @@ from gradfix._interp.values import (
     dotted_name,
 )
 from gradfix._torch.events import Data, Plain
+from gradfix._torch.extent import may_make_networks
 from gradfix._torch.libraries import readers
 from gradfix._torch.operations import Effect
-from gradfix._torch.plain_code import may_make_networks
 from gradfix._torch.terms import effect_of, layer_name
 
 _DEPTH = 5

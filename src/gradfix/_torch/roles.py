@@ -309,7 +309,9 @@ def gives_one_tensor(network: Term) -> bool:
     """True of torchvision's and timm's classifiers and their parts, but for side outputs."""
     made = constructor_of(root_of(constructor_of(network)))
     maker = dotted_name(made.receiver)
-    has_several = any(word in maker for word in ("inception", "googlenet", "segment", "detect"))
+    has_several = any(
+        word in maker for word in ("<any>", "inception", "googlenet", "segment", "detect")
+    )
     return (
         spellings.is_pretrained_factory(maker)
         and not has_several

@@ -1,86 +1,139 @@
-"""Spares the walk through long plain code that is given only plain data."""
+"""Spares the walk through long code that lies beside training.
+
+Plain code that is given only plain data changes nothing that matters. Any other call that is not
+entered counts as one into a library without a model, with the same guesses on record.
+"""
 
 from __future__ import annotations
 
 import ast
+import operator
+import re
 from collections.abc import Callable
+from functools import reduce
 
 from gradfix._interp import classes, syntax
 from gradfix._interp.entries import methods_of
 from gradfix._interp.machine import Machine
 from gradfix._interp.records import Call
-from gradfix._interp.values import (
-    Function,
-    Instance,
-    Kind,
-    Seq,
-    Table,
-    Value,
-)
-from gradfix._torch import events
-from gradfix._torch.plain_code import PlainCode, plain_code
+from gradfix._interp.values import Class, Function, Instance, Seq, Table, Value
+from gradfix._torch import events, repeats, spellings
+from gradfix._torch.extent import Extent, extent
 from gradfix._torch.plain_values import PlainValues
-from gradfix._torch.repeats import Repeats
 
-_STATEMENTS_WORTH_SPARING = 20
+# In statements, with all that the code names.
+_LONG_PLAIN_CODE = 20
+_LONG_DATA_CODE = 100
+_LONG_ERRAND = 300
+_LONG_NETWORK = 400
+# Whether such a call may be changed depends on the hooks that the network's users add.
+_FORWARD_CALL = re.compile(r"(?<!super\(\))\.forward\(")
+_DECIDING_GRADIENTS = spellings.words(
+    "backward manual_backward grad step zero_grad detach no_grad requires_grad requires_grad_"
+)
 
 
 class SideCalls:
     def __init__(self, m: Machine) -> None:
         self._m, self._plain = m, PlainValues(m)
         self._plain_or_unknown = PlainValues(m, allows_unknown=True)
-        self._repeats = Repeats(m, self._plain)
+        self._repeats = repeats.Repeats(m, self._plain)
 
     def run(self, function: Function, call: Call, body: Callable[[], Value]) -> Value:
-        if (result := self._without_entering(function, call)) is not None:
+        is_outermost = function.scope.parent is None and not isinstance(function.node, ast.Lambda)
+        if is_outermost and (
+            result := self._if_plain(function, call) or self._if_errand(function, call)
+        ):
             return result
         return body() if self._m.trip is None else self._repeats.run(function, call, body)
 
-    def _without_entering(self, function: Function, call: Call) -> Value | None:
-        m, node = self._m, function.node
-        if function.scope.parent is not None or isinstance(node, ast.Lambda):
+    def construct(self, cls: Class, call: Call) -> Value | None:
+        """A stand-in for a very large network or data set."""
+        m = self._m
+        if cls.scope is None or cls.scope.parent is None or cls.scope.parent.parent is not None:
             return None
-        code = plain_code(m.project, function.scope.file, node)
-        owner = (
-            call.args[0] if function.owner and function.style != "static" and call.args else None
-        )
-        if code is not None and owner is not None:
-            code = _with_other_methods(m, owner, function)
-        if code is None or code.statements < _STATEMENTS_WORTH_SPARING:
+        is_data_set = any(base.startswith("torch.utils.data") for base in cls.outside_bases)
+        is_network = any(map(spellings.is_module_base, cls.outside_bases))
+        if not (is_data_set or is_network) or cls.scope.file is m.entry_file:
+            return None
+        if is_network and (_trains(cls) or _FORWARD_CALL.search(cls.scope.file.document.text)):
+            return None
+        assert cls.node is not None
+        enough = _LONG_DATA_CODE if is_data_set else _LONG_NETWORK
+        if extent(m.project, cls.scope.file, cls.node, enough).statements < enough:
+            return None
+        made = _as_library(m, cls.name, call)
+        if is_network:
+            m.note(events.Wrapped(), call.node, made)
+        return made
+
+    def _if_plain(self, function: Function, call: Call) -> Value | None:
+        m, code = self._m, _extent_of(self._m, function, 0)
+        if code.is_plain and function.owner and function.style != "static":
+            code = _with_other_methods(m, call.argument(0), function, code)
+        if not code.is_plain or code.statements < _LONG_PLAIN_CODE:
             return None
         is_discarded = syntax.is_discarded(call.node, m.execution.node)
         given = (*call.args, *call.kwargs.values())
-        is_constructor = function.name == "__init__"
-        if code.makes_objects and not is_discarded and not is_constructor:
+        if code.makes_objects and not is_discarded:
             return None
         if not all(map(self._plain_or_unknown.holds, given)):
             return None
         is_known = not code.calls_libraries and all(map(self._plain.holds, given))
+        if not (is_known or is_discarded) and code.statements < _LONG_DATA_CODE:
+            return None  # it would cost a guess
         for value in given:
             _forget_contents(m, value, call)
-        if is_known or is_discarded or is_constructor:
+        if is_known or is_discarded:
             return m.note(events.Data(), call.node)
-        return m.emit_call(Kind.CALL, "", m.imported(f".{function.name}", call.node), call)
+        return _as_library(m, function.name, call)
+
+    def _if_errand(self, function: Function, call: Call) -> Value | None:
+        """A long function of another file whose result is dropped, such as one that saves."""
+        m = self._m
+        if function.owner or function.scope.file is m.entry_file:
+            return None
+        if not syntax.is_discarded(call.node, m.execution.node) or m.library.may_steer(function):
+            return None
+        if _extent_of(m, function, _LONG_ERRAND).statements < _LONG_ERRAND:
+            return None
+        return _as_library(m, function.name, call)
 
 
-def _with_other_methods(m: Machine, owner: Value, method: Function) -> PlainCode | None:
-    """A constructor, but for a data set's, is entered: what the object keeps later must be seen."""
-    if not isinstance(owner, Instance) or isinstance(method.node, ast.Lambda):
-        return None
-    is_data_set = any(base.startswith("torch.utils.data") for base in owner.cls.outside_bases)
-    if method.name in ("__init__", "__post_init__") and not is_data_set:
-        return None
+def _as_library(m: Machine, name: str, call: Call) -> Value:
+    return m.call(m.imported(f"{spellings.NOT_ENTERED}.{name}", call.node), call)
+
+
+def _extent_of(m: Machine, function: Function, enough: int) -> Extent:
+    assert not isinstance(function.node, ast.Lambda)
+    return extent(m.project, function.scope.file, function.node, enough)
+
+
+def _trains(cls: Class) -> bool:
+    """Whether its own text makes a loss, or decides where gradients go."""
+    names = [syntax.mentioned_names(a.node) for a in cls.ancestors if a.node is not None]
+    return any(
+        name in _DECIDING_GRADIENTS or "loss" in name.lower() or name == "training_step"
+        for name in frozenset(methods_of(cls)).union(*names)
+    )
+
+
+def _with_other_methods(m: Machine, owner: Value | None, method: Function, own: Extent) -> Extent:
+    """A constructor is always entered: what the object keeps later must be seen."""
+    assert not isinstance(method.node, ast.Lambda)
+    if not isinstance(owner, Instance) or method.name in ("__init__", "__post_init__"):
+        return own._replace(is_plain=False)
     names = {method.name} if "super" in syntax.called_names(method.node) else set()
     names |= syntax.reachable_methods(methods_of(owner.cls), [*syntax.own_fields(method.node)[0]])
-    parts = [plain_code(m.project, method.scope.file, method.node)]
-    for ancestor in owner.cls.ancestors:
-        defined = syntax.definitions(ancestor.node) if ancestor.node else {}
-        for node in (n for name in names for n in defined.get(name, ()) if n is not method.node):
-            assert ancestor.scope is not None
-            parts.append(plain_code(m.project, ancestor.scope.file, node))
-    known = [part for part in parts if part is not None]
-    sizes, objects, libraries = zip(*known, strict=True)
-    return PlainCode(sum(sizes), any(objects), any(libraries)) if known == parts else None
+    others = (
+        extent(m.project, ancestor.scope.file, node)
+        for ancestor in owner.cls.ancestors
+        if ancestor.node and ancestor.scope
+        for name in names
+        for node in syntax.definitions(ancestor.node).get(name, ())
+        if node is not method.node
+    )
+    return reduce(operator.or_, others, own)
 
 
 def _forget_contents(m: Machine, value: Value, call: Call) -> None:

@@ -19,6 +19,7 @@ CUSTOMARY_IMPORTS = {
     "math": "math", "os": "os", "time": "time", "pl": "lightning", "vutils": "torchvision.utils",
     "torchvision": "torchvision", "Tensor": "torch.Tensor", "FloatTensor": "torch.FloatTensor",
 }  # fmt: skip
+NOT_ENTERED = "<project>"  # the library of which a call counts, if it is too long to enter
 FRAMEWORKS = words("torch lightning pytorch_lightning lightning_fabric accelerate")
 
 

@@ -1,4 +1,4 @@
-"""Tells from its text that a function, with all that it names, has nothing to do with training."""
+"""Tells from the text how much code a definition names, and whether any of it is about training."""
 
 from __future__ import annotations
 
@@ -31,50 +31,51 @@ _OF_TORCH = spellings.words(
 _Place = tuple[SourceFile, ast.stmt]
 
 
-class PlainCode(NamedTuple):
-    statements: int
+class Extent(NamedTuple):
+    statements: int  # counted to the end only in plain code
+    is_plain: bool  # none of it makes or trains a network
     makes_objects: bool  # of the project's classes
     calls_libraries: bool  # that have no model
 
+    def __or__(self, other: Extent) -> Extent:
+        return Extent(
+            self.statements + other.statements,
+            self.is_plain and other.is_plain,
+            self.makes_objects or other.makes_objects,
+            self.calls_libraries or other.calls_libraries,
+        )
+
 
 class _Text(NamedTuple):
-    own: PlainCode
+    own: Extent
     named: list[_Place]
 
 
-class _TrainingError(Exception):
-    pass
+def extent(project: Project, file: SourceFile, definition: ast.stmt, enough: int = 0) -> Extent:
+    """Code that is not plain is counted only up to `enough` statements.
 
-
-def plain_code(project: Project, file: SourceFile, definition: ast.stmt) -> PlainCode | None:
-    """The answer is kept on the node. No fix turns plain code into other code, or back."""
-    answers = vars(definition)
-    if "_gradfix_plain" not in answers:
-        answers["_gradfix_plain"] = _summed(project, (file, definition))
-    answer: PlainCode | None = answers["_gradfix_plain"]
+    The answer is kept on the node. No fix turns plain code into other code, or back.
+    """
+    answers, key = vars(definition), f"_gradfix_extent_{enough}"
+    if key not in answers:
+        places, seen, total = [(file, definition)], {definition}, Extent(0, True, False, False)
+        for place in places:
+            text = _text(project, *place)
+            total |= text.own
+            if not total.is_plain and total.statements >= enough:
+                break
+            places += (named for named in text.named if named[1] not in seen)
+            seen.update(statement for _, statement in text.named)
+        answers[key] = total
+    answer: Extent = answers[key]
     return answer
 
 
-def _summed(project: Project, start: _Place) -> PlainCode | None:
-    places, seen, parts = [start], {start[1]}, []
-    for file, statement in places:
-        if (text := _text(project, file, statement)) is None:
-            return None
-        parts.append(text.own)
-        places += (place for place in text.named if place[1] not in seen)
-        seen.update(statement for _, statement in text.named)
-    sizes, objects, libraries = zip(*parts, strict=True)
-    return PlainCode(sum(sizes), any(objects), any(libraries))
-
-
-def _text(project: Project, file: SourceFile, statement: ast.stmt) -> _Text | None:
+def _text(project: Project, file: SourceFile, statement: ast.stmt) -> _Text:
     answers = vars(statement)
     if "_gradfix_text" not in answers:
-        try:
-            answers["_gradfix_text"] = _Reader(project, file).read(statement)
-        except _TrainingError:
-            answers["_gradfix_text"] = None
-    answer: _Text | None = answers["_gradfix_text"]
+        answers["_gradfix_text"] = _Reader(project, file).read(statement)
+    answer: _Text = answers["_gradfix_text"]
     return answer
 
 
@@ -82,39 +83,35 @@ class _Reader:
     def __init__(self, project: Project, file: SourceFile) -> None:
         self._project, self._file = project, file
         self._named: dict[ast.stmt, _Place] = {}
-        self._calls_libraries = False
+        self._is_plain, self._calls_libraries = True, False
         self._followed: set[tuple[SourceFile, tuple[str, ...]]] = set()
 
     def read(self, statement: ast.stmt) -> _Text:
         nodes = _without_annotations(statement)
-        paths = set(_paths(nodes))
-        if any(not _TRAINING_WORDS.isdisjoint(path) for path in paths):
-            raise _TrainingError
-        if any(isinstance(node, ast.Global | ast.Nonlocal) for node in nodes):
-            raise _TrainingError
-        if any(isinstance(node, ast.keyword) and node.arg in _TRAINING_WORDS for node in nodes):
-            raise _TrainingError
+        paths = sorted(set(_paths(nodes)))
+        keywords = (node.arg for node in nodes if isinstance(node, ast.keyword))
+        self._is_plain = all(map(_TRAINING_WORDS.isdisjoint, (*paths, keywords))) and not any(
+            isinstance(node, ast.Global | ast.Nonlocal) for node in nodes
+        )
         imports = [node for node in nodes if isinstance(node, ast.Import | ast.ImportFrom)]
         local = _variables(statement, nodes)
         for path in paths:
             for node in imports:
                 self._follow_import(self._file, node, path)
             if path[0] not in local:
-                if path[0] in _RUNNING_CODE:
-                    raise _TrainingError
+                self._is_plain &= path[0] not in _RUNNING_CODE
                 self._follow(self._file, path)
         is_class = isinstance(statement, ast.ClassDef)
         size = sum(isinstance(node, ast.stmt) for node in nodes)
-        return _Text(PlainCode(size, is_class, self._calls_libraries), list(self._named.values()))
+        own = Extent(size, self._is_plain, is_class, self._calls_libraries)
+        return _Text(own, list(self._named.values()))
 
-    def _follow(self, file: SourceFile, path: tuple[str, ...]) -> bool:
-        """Says whether the file defines the name."""
+    def _follow(self, file: SourceFile, path: tuple[str, ...]) -> None:
         defined = syntax.definitions(file.tree)
         if (file, path) in self._followed:
-            return False
+            return
         self._followed.add((file, path))
-        if path[0] in file.rebound_globals:
-            raise _TrainingError
+        self._is_plain &= path[0] not in file.rebound_globals
         for outer in defined.get(path[0]) or defined.get("*") or ():
             inner = list(syntax.statements_in([outer]))
             imports = [s for s in inner if isinstance(s, ast.Import | ast.ImportFrom)]
@@ -123,7 +120,6 @@ class _Reader:
             if len(inner) > 1:
                 inner = [s for s in inner if path[0] in syntax.defined_names(s)]
             self._named.update((s, (file, s)) for s in inner if s not in imports)
-        return path[0] in defined
 
     def _follow_import(
         self, file: SourceFile, node: ast.Import | ast.ImportFrom, path: tuple[str, ...]
@@ -147,19 +143,16 @@ class _Reader:
             self._follow_location(location, path)
             return
         name = ".".join((module, *path))
-        if level or readers.loads_code(name):
-            raise _TrainingError
+        self._is_plain &= not level and not readers.loads_code(name)
         if not readers.only_reads(name):
-            if may_make_networks(name):
-                raise _TrainingError
+            self._is_plain &= not may_make_networks(name)
             self._calls_libraries |= package not in (*sys.stdlib_module_names, "torch")
 
     def _follow_location(self, location: Location, path: tuple[str, ...]) -> None:
-        if not path:
-            raise _TrainingError  # the module is handed on whole
         file = self._project.parsed(location.file) if location.file else None
-        if location.file and file is None:
-            raise _TrainingError
+        if not path or (location.file and file is None):  # handed on whole, or unreadable
+            self._is_plain = False
+            return
         if file is not None:
             self._follow(file, path)
         if (inner := self._project.submodule(location, path[0])) is not None:
