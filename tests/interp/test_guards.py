@@ -3,11 +3,9 @@
 import functools
 from itertools import product
 
-import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gradfix._interp import budgets
 from gradfix._interp.guards import FALSE, TRUE, Guards
 from gradfix._interp.widening import Widening
 
@@ -139,11 +137,6 @@ def tangle_of(guards):
     for left, right in zip(variables[:16], variables[16:], strict=True):
         tangle = guards.either(tangle, guards.both(left, right))
     return variables, tangle
-
-
-def test_much_work_spends_the_budget():
-    with pytest.raises(budgets.BudgetError):
-        tangle_of(Guards(50))
 
 
 def test_a_tangle_stays_small_and_keeps_its_meaning():

@@ -136,6 +136,8 @@ def spelled(term: Term) -> str:
         return term.name
     if isinstance(node, syntax.FUNCTIONS):
         return node.name
+    if term.kind is Kind.PICK and isinstance(node, ast.Return) and node.value is not None:
+        return file.text_of(node.value)
     if isinstance(term.event, DirectCall) and isinstance(node, ast.Call):
         return file.text_of(getattr(node.func, "value", node))
     inner = node.func if isinstance(node, ast.Call) and term.kind is not Kind.ELEMENT else node

@@ -143,9 +143,11 @@ class Diagnosis:
                     seen.update(edge.node for edge in node.parents)
             return not seen.isdisjoint(nodes)
 
+        roots = {edge.node for edge in self.backward.roots}
         return all(
             isinstance(fault.cause, Backward)
             and site_of(fault.cause.term) != site_of(self.backward.term)
+            and roots.isdisjoint(edge.node for edge in fault.cause.roots)
             and not reaches_in_sight(fault.cause, fault.nodes)
             for fault in self.failure.faults
         )

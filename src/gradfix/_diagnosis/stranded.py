@@ -193,7 +193,7 @@ class _Search:
             e for e in cut.by.nesting() if isinstance(e.node, ast.If) and e.node not in around
         ]
         is_optional = cut.trip is self.backward.term.trip and trace.is_plausible(
-            self.backward.guard, cut.guard ^ 1
+            self.backward.guard, _guard_as_written(cut) ^ 1
         )
         if (conditions or is_optional) and not self._is_extra_term(cut, conditions):
             return True
@@ -204,6 +204,13 @@ class _Search:
         trains |= any(node.is_foreign for node in self.backward.reach)
         is_difference = trains and any(term.name == "sub" for term in terms_in(value))
         return (is_live or is_difference) and cut in trace.loss_terms(self.backward)
+
+
+def _guard_as_written(cut: Term) -> int:
+    """One cut is logged for each value that its input may be, but only a test makes it optional."""
+    choosing = (ast.IfExp, ast.BoolOp, ast.comprehension)
+    has_test = any(isinstance(node, choosing) for node in syntax.walk(cut.by.node))
+    return cut.guard if has_test else cut.by.guard
 
 
 def _targets(trace: Trace, backward: Backward) -> set[Term]:

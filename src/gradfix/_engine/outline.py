@@ -99,7 +99,7 @@ def _references(statement: ast.stmt) -> tuple[set[str], dict[str, set[str]]]:
     for node in syntax.walk(statement):
         if isinstance(node, ast.Name):
             (variables if isinstance(node.ctx, ast.Load) else bound).add(node.id)
-        elif isinstance(node, ast.Attribute):
+        elif isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Load):
             fields.setdefault(node.attr, set()).add(getattr(node.value, "id", ""))
         elif isinstance(node, ast.Global):
             declared.update(node.names)

@@ -61,11 +61,6 @@ def differentiates_functions(data: bytes) -> bool:
     return re.search(rb"autograd\.functional|torch\.func\b|functorch|captum", data) is not None
 
 
-def steps_optimizer(data: bytes) -> bool:
-    is_driven = b"training_step" in data or (b"compute_loss" in data and b"Trainer" in data)
-    return is_driven or (b".step(" in data and b"zero_grad" in data)
-
-
 def backward_names(text: str) -> frozenset[str]:
     """The names under which this file may call for a backward pass."""
     has_alias = "backward as " in text or "grad as " in text

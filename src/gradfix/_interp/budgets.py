@@ -1,7 +1,7 @@
 """Limits on one run. They count steps, never seconds, so every machine gives the same result."""
 
 STEPS = 120_000
-GUARD_STEPS = 1_000_000
+GUARD_STEPS = 300_000  # of a run or a replay; beyond them, guards are widened sooner
 GUARD_SIZE = 16  # nodes that one condition may add to those around it
 CHOICE_SIZE = 48  # the same, for all options of one value together
 STEPS_PER_CONJUNCTION = 48
@@ -22,11 +22,6 @@ UNROLLED_TRIPS = 24
 
 class BudgetError(Exception):
     """The run is too large to finish."""
-
-
-class EntangledError(BudgetError):
-    def __init__(self) -> None:
-        super().__init__("its conditions are too entangled")
 
 
 class FruitlessError(Exception):

@@ -84,7 +84,8 @@ def call_function(m: Machine, function: Function, call: Call) -> Value:
         return m.emit_call(Kind.SKIPPED, function.name, None, call)
     if isinstance(node, ast.Lambda) or not syntax.is_generator(node):
         run = partial(_run, m, function, call, None)
-        return run() if m.watches(function) else m.library.side_call(m, function, call, run)
+        make = m.library.watched_call if m.watches(function) else m.library.side_call
+        return make(m, function, call, run)
 
     def produce(consume: Callable[[Value], None]) -> None:
         _run(m, function, call, consume)
@@ -137,6 +138,7 @@ def _run(
     idle_since = m.idle_since
     if m.watches(function) or (m.deadline is None and _sets_up_watched(m, function, call)):
         m.deadline = m.idle_since = None
+        m.patience = m.patience and m.time + 2 * budgets.PATIENCE  # it does lead somewhere
     elif m.deadline is None and consume is None:
         m.deadline = m.time + budgets.STEPS_PER_SIDE_CALL
         m.guard_deadline = m.guards.effort + budgets.GUARD_STEPS_PER_SIDE_CALL

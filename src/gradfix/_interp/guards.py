@@ -131,9 +131,9 @@ class Guards:
         known = self._conjunctions.get((left, right))
         if known is None:
             done = len(self._conjunctions)
-            if done > self._limit:
-                raise budgets.EntangledError
-            self._patience = done + budgets.STEPS_PER_CONJUNCTION
+            is_spent = done > self._limit
+            steps = budgets.STEPS_PER_CONJUNCTION // (6 if is_spent else 1)
+            self._patience = done + steps
             try:
                 known = self._conjoin(left, right)
             except _TooLargeError:

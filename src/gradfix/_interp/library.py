@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Protocol
 
 if TYPE_CHECKING:
@@ -39,6 +39,10 @@ class Library(Protocol):
     def call(self, m: Machine, callee: Term, call: Call) -> Value | None: ...
 
     def method(self, m: Machine, receiver: Value, name: str, call: Call) -> Value | None: ...
+
+    def watched_call(
+        self, m: Machine, function: Function, call: Call, run: Callable[[], Value]
+    ) -> Value: ...
 
     def side_call(
         self, m: Machine, function: Function, call: Call, run: Callable[[], Value]
@@ -77,9 +81,6 @@ class Library(Protocol):
 
     def suppose_called(self, m: Machine, instance: Instance, method: ast.stmt) -> None:
         """The run is about to call this method, though no caller is in sight."""
-
-    def starts_afresh(self, terms: Sequence[Term]) -> bool:
-        """Whether these make all that they go on to change."""
 
     def is_inert(self, term: Term) -> bool:
         """Whether this is plainly nothing that the library tracks, such as a time or a float."""

@@ -21,7 +21,7 @@ from gradfix._interp.containers import (
 from gradfix._interp.guards import FALSE, TRUE
 from gradfix._interp.machine import Exits, Machine
 from gradfix._interp.records import Call, Loop, Trip
-from gradfix._interp.trips import planned_trips, starts_afresh
+from gradfix._interp.trips import planned_trips
 from gradfix._interp.values import (
     NONE,
     Choice,
@@ -257,8 +257,6 @@ def _run(m: Machine, source: _Source, node: Node, body: Body) -> int:
         if not m.exits.broke and _departures(m) == departures and m.on_yield is None:
             m.live = m.guards.both(before, runs)
         m.exits.continued, trip.end = FALSE, m.tick()
-        if not number and starts_afresh(m, trip):
-            break
         if source.available is None and not (trip.is_last and loop.asks_for_last):
             planned = planned_trips(m, loop)
             planned = min(planned, size)

@@ -132,9 +132,9 @@ def stored_closures(method: ast.FunctionDef | ast.AsyncFunctionDef) -> dict[str,
     nested = {function.name for function in nested_functions(method)}
     found: dict[str, set[str]] = {}
     for statement in statements_in(method.body) if nested else ():
-        if isinstance(statement, ast.Assign) and isinstance(statement.targets[0], ast.Attribute):
-            if functions := nested & loaded_names(statement.value):
-                found.setdefault(statement.targets[0].attr, set()).update(functions)
+        match statement:
+            case ast.Assign([ast.Attribute(attr=name)], value) if nested & loaded_names(value):
+                found.setdefault(name, set()).update(nested & loaded_names(value))
     return found
 
 

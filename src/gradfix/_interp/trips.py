@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-from bisect import bisect_left
 
 from gradfix._interp.machine import Machine
 from gradfix._interp.outer_loops import only_repeats
@@ -11,7 +10,6 @@ from gradfix._interp.records import Loop, Trip
 from gradfix._interp.values import terms_in
 
 _STEPS_OF_A_LIGHT_TRIP = 40
-_STEPS_OF_A_WHOLE_RUN = 3_000
 
 
 def planned_trips(m: Machine, loop: Loop) -> int:
@@ -32,14 +30,6 @@ def planned_trips(m: Machine, loop: Loop) -> int:
     if loop.is_periodic or loop.asks_for_last:
         return 3 + loop.is_periodic
     return 3 if latest is not first and _has_news(m, latest) else 2
-
-
-def starts_afresh(m: Machine, trip: Trip) -> bool:
-    """As each trip of a search for settings does: a function sets all up, and then trains."""
-    if trip.loop.is_exact or trip.loop.is_busy or trip.end - trip.start < _STEPS_OF_A_WHOLE_RUN:
-        return False
-    terms = m.log[bisect_left(m.log, trip.start, key=lambda term: term.time) :]
-    return m.library.starts_afresh([t for t in terms if t.frame is not trip.loop.by.frame])
 
 
 def _has_news(m: Machine, trip: Trip) -> bool:

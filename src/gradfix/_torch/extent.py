@@ -36,6 +36,7 @@ class Extent(NamedTuple):
     is_plain: bool  # none of it makes or trains a network
     makes_objects: bool  # of the project's classes
     calls_libraries: bool  # that have no model
+    calls_forward: bool
 
     def __or__(self, other: Extent) -> Extent:
         return Extent(
@@ -43,6 +44,7 @@ class Extent(NamedTuple):
             self.is_plain and other.is_plain,
             self.makes_objects or other.makes_objects,
             self.calls_libraries or other.calls_libraries,
+            self.calls_forward or other.calls_forward,
         )
 
 
@@ -52,18 +54,23 @@ class _Text(NamedTuple):
 
 
 def extent(project: Project, file: SourceFile, definition: ast.stmt, enough: int = 0) -> Extent:
-    """Code that is not plain is counted only up to `enough` statements.
+    """Code that is not plain is counted beyond its own file only up to `enough` statements.
 
     The answer is kept on the node. No fix turns plain code into other code, or back.
     """
     answers, key = vars(definition), f"_gradfix_extent_{enough}"
     if key not in answers:
-        places, seen, total = [(file, definition)], {definition}, Extent(0, True, False, False)
+        places, seen, total = (
+            [(file, definition)],
+            {definition},
+            Extent(0, True, False, False, False),
+        )
         for place in places:
+            is_enough = not total.is_plain and total.statements >= enough
+            if is_enough and (not enough or place[0] is not file):
+                continue
             text = _text(project, *place)
             total |= text.own
-            if not total.is_plain and total.statements >= enough:
-                break
             places += (named for named in text.named if named[1] not in seen)
             seen.update(statement for _, statement in text.named)
         answers[key] = total
@@ -102,8 +109,9 @@ class _Reader:
                 self._is_plain &= path[0] not in _RUNNING_CODE
                 self._follow(self._file, path)
         is_class = isinstance(statement, ast.ClassDef)
+        calls_forward = any(path[0] and path[1:][-1:] == ("forward",) for path in paths)
         size = sum(isinstance(node, ast.stmt) for node in nodes)
-        own = Extent(size, self._is_plain, is_class, self._calls_libraries)
+        own = Extent(size, self._is_plain, is_class, self._calls_libraries, calls_forward)
         return _Text(own, list(self._named.values()))
 
     def _follow(self, file: SourceFile, path: tuple[str, ...]) -> None:

@@ -15,8 +15,8 @@ from gradfix._interp.guards import TRUE
 from gradfix._interp.machine import Dependency, Machine
 from gradfix._interp.records import Binding, Call
 from gradfix._interp.shapes import shape
-from gradfix._interp.values import Const, Function, Kind, Seq, Term, Value, dotted_name, terms_among
-from gradfix._torch import events, roles, spellings
+from gradfix._interp.values import Const, Function, Kind, Seq, Term, Value, terms_among
+from gradfix._torch import events, spellings
 from gradfix._torch.guesses import by_name
 from gradfix._torch.plain_values import PlainValues
 from gradfix._torch.terms import operation_name
@@ -53,7 +53,7 @@ class Repeats:
         seen = self._seen.get(_key(m, function, call)) if function.node in self._long else None
         if seen is not None and self._is_spared(seen):
             m.dependencies += (dependency for dependency, _ in seen.dependencies)
-            return self._anew(seen.result, call)
+            return like_earlier(m, self._plain, seen.result, call)
         start, first, reads, changes = m.time, len(m.log), len(m.dependencies), len(m.changes)
         before = m.live, m.mode, m.milestones
         result = body()
@@ -97,29 +97,16 @@ class Repeats:
                 waiting += terms_among((term.receiver, *term.args, *term.kwargs.values()))
         return any(seen.start < term.time <= seen.end and term.trip for term in feeding)
 
-    def _anew(self, earlier: Value, call: Call) -> Value:
-        """A test of it may come out otherwise. It may share a graph with what was there before."""
-        m = self._m
-        if isinstance(earlier, Const) or not (self._plain.holds(earlier) or terms_among([earlier])):
-            return earlier
-        if isinstance(earlier, Seq) and all(guard == TRUE for guard, _ in earlier.entries):
-            entries = [(TRUE, self._anew(entry, call)) for _, entry in earlier.entries]
-            return Seq(earlier.kind, entries, m.time, earlier.is_exact, names=earlier.names)
-        if self._plain.holds(earlier):
-            return m.note(events.Data(), call.node)
-        return m.unknown(call.node, earlier)
 
-
-def starts_afresh(terms: Sequence[Term]) -> bool:
-    """Whether these make an optimizer, and each network whose parameters they ask for."""
-    if not any(spellings.is_optimizer_class(dotted_name(term.receiver)) for term in terms):
-        return False
-    listed = terms_among(term.receiver for term in terms if term.name == "parameters")
-    owners = (
-        whole.receiver if isinstance(whole.event, events.Whole) else whole for whole in listed
-    )
-    made = (roles.root_of(term) for owner in owners for term in roles.shadows(owner))
-    return all(term.time >= terms[0].time for term in made)
+def like_earlier(m: Machine, plain: PlainValues, earlier: Value, call: Call) -> Value:
+    """A test of it may come out otherwise. It may share a graph with the earlier result."""
+    if isinstance(earlier, Const) or not (plain.holds(earlier) or terms_among([earlier])):
+        return earlier
+    if isinstance(earlier, Seq) and all(guard == TRUE for guard, _ in earlier.entries):
+        entries = [(TRUE, like_earlier(m, plain, entry, call)) for _, entry in earlier.entries]
+        return Seq(earlier.kind, entries, m.time, earlier.is_exact, names=earlier.names)
+    is_data = PlainValues(m).holds(earlier)
+    return m.note(events.Data(), call.node) if is_data else m.unknown(call.node, earlier)
 
 
 def may_steer_training(names: frozenset[str]) -> bool:

@@ -141,7 +141,7 @@ class Roles:
         return found
 
     def _is_from_factory(self, term: Term) -> bool:
-        if term.kind not in (Kind.CALL, Kind.METHOD, Kind.SKIPPED):
+        if _call_behind(term).kind not in (Kind.CALL, Kind.METHOD, Kind.SKIPPED):
             return False
         is_listed = "<given parameters>" in self.used.get(term, ())
         if is_listed or spellings.is_optimizer_class(dotted_name(term.receiver)):
@@ -219,7 +219,7 @@ class Roles:
             if weights_of(term):
                 self.networks[term] = None
             return
-        name = by_name.name_of(term)
+        name = by_name.unpacked_name(term) or by_name.name_of(term)
         is_stepped = "step" in methods and "forward" not in methods and term not in self.called
         has_parameters = "<given parameters>" in methods or "zero_grad" in methods
         is_optimizer_subclass = term.kind is Kind.UNKNOWN and spellings.is_optimizer_class(
@@ -257,7 +257,14 @@ class Roles:
             self.networks[term] = None
 
 
-def handed_to(call: Term) -> list[Value]:
+def _call_behind(made: Term) -> Term:
+    """The call itself, also for one of its results, as in `optimizer, scheduler = build(net)`."""
+    is_result = made.kind is Kind.ITEM and isinstance(made.node, ast.Tuple)
+    return made.receiver if is_result and isinstance(made.receiver, Term) else made
+
+
+def handed_to(made: Term) -> list[Value]:
+    call = _call_behind(made)
     own = [call.receiver] if call.kind is Kind.METHOD and call.receiver else []
     return [*own, *call.args, *call.kwargs.values()]
 

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import ast
 import operator
-import re
 from collections.abc import Callable
 from functools import reduce
 
@@ -26,8 +25,6 @@ _LONG_PLAIN_CODE = 20
 _LONG_DATA_CODE = 100
 _LONG_ERRAND = 300
 _LONG_NETWORK = 400
-# Whether such a call may be changed depends on the hooks that the network's users add.
-_FORWARD_CALL = re.compile(r"(?<!super\(\))\.forward\(")
 _DECIDING_GRADIENTS = spellings.words(
     "backward manual_backward grad step zero_grad detach no_grad requires_grad requires_grad_"
 )
@@ -56,11 +53,13 @@ class SideCalls:
         is_network = any(map(spellings.is_module_base, cls.outside_bases))
         if not (is_data_set or is_network) or cls.scope.file is m.entry_file:
             return None
-        if is_network and (_trains(cls) or _FORWARD_CALL.search(cls.scope.file.document.text)):
+        if is_network and _trains(cls):
             return None
         assert cls.node is not None
         enough = _LONG_DATA_CODE if is_data_set else _LONG_NETWORK
-        if extent(m.project, cls.scope.file, cls.node, enough).statements < enough:
+        code = extent(m.project, cls.scope.file, cls.node, enough)
+        # Whether a `.forward` call may be changed depends on the hooks that users add.
+        if code.statements < enough or (is_network and code.calls_forward):
             return None
         made = _as_library(m, cls.name, call)
         if is_network:

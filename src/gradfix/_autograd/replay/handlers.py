@@ -14,6 +14,7 @@ from gradfix._autograd.replay import (
     freezing,
     libraries,
     mutations,
+    optimizers,
     reruns,
     surroundings,
     unseen,
@@ -61,6 +62,13 @@ def _update(state: State, term: Term) -> Tensor:
     return mutations.update(state, term) or computing.operator(state, term)
 
 
+def _item(state: State, term: Term) -> Tensor | None:
+    if term not in state.roles.from_factories:
+        return attributes.item(state, term)
+    optimizers.fill(state, term, state.ownership.optimizers[term])
+    return None
+
+
 def _escape(state: State, term: Term) -> None:
     state.tensors.escape(term, state.tensors.inputs(term.args))
 
@@ -95,7 +103,7 @@ _HANDLERS: dict[Kind, Callable[[State, Term], Tensor | None]] = {
     Kind.PICK: attributes.uncertain,
     Kind.SKIPPED: unseen.skipped,
     Kind.ATTRIBUTE: attributes.attribute,
-    Kind.ITEM: attributes.item,
+    Kind.ITEM: _item,
     Kind.ELEMENT: attributes.item,
     Kind.CALL: calls.call,
     Kind.METHOD: calls.method,

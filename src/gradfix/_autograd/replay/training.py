@@ -126,7 +126,7 @@ def hand_over(state: State, term: Term, name: str, weights: Weights) -> None:
     owners = [roles.root_of(owner) for owner in roles.origins(term.receiver)]
     kept = [entry for owner in owners for entry in state.holdings.get(owner, ())]
     may_be_optimizer = owners and by_name.updates(name) and not given
-    called = by_name.name_of(term.receiver) or by_name.receiver_as_written(term.node)
+    called = f"{by_name.name_of(term.receiver)} {by_name.receiver_as_written(term.node)}"
     if not weights and may_be_optimizer and not by_name.is_no_optimizer(called):
         weights = _anything(state, term)
     elif (kept or may_be_optimizer) and not state.suppose(Belief.LEAVES_GRADIENTS, term):

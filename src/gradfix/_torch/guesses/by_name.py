@@ -60,6 +60,12 @@ def name_of(value: Value | None) -> str:
     return getattr(target, "attr", "") or getattr(target, "id", "")
 
 
+def unpacked_name(term: Term) -> str:
+    """`b` for the second result in `a, b = f()`."""
+    writes = term.by.writes if term.kind is Kind.ITEM and isinstance(term.node, ast.Tuple) else ()
+    return next((syntax.last_name(b.target) for b in writes if b.value is term and b.target), "")
+
+
 def receiver_as_written(call: ast.AST) -> str:
     """For a method whose receiver has no name of its own, being one of several values."""
     receiver = getattr(getattr(call, "func", None), "value", None)

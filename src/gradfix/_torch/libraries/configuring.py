@@ -6,9 +6,9 @@ from dataclasses import replace
 
 from gradfix._interp.machine import Machine
 from gradfix._interp.records import Call
-from gradfix._interp.values import Class, Native, Value, dotted_name
+from gradfix._interp.values import Class, Module, Native, Value, dotted_name
 
-_BINDERS = ("argbind.bind", "gin.configurable", "gin.external_configurable")
+_BINDERS = ("argbind.bind", "argbind.bind_module", "gin.configurable", "gin.external_configurable")
 
 
 def binds(function: str) -> bool:
@@ -17,6 +17,8 @@ def binds(function: str) -> bool:
 
 def bound(m: Machine, call: Call) -> Value | None:
     original = call.argument(0)
+    if isinstance(original, Module):
+        return original
     if original is None or not (isinstance(original, Class) or dotted_name(original)):
         return None
     return Native(lambda inner: m.call(original, replace(inner, is_open=True)))
