@@ -25,19 +25,16 @@ def _options(arguments: list[str] | None) -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m tests.benchmark", description=__doc__)
     add = parser.add_argument
     add("--rows", nargs="+", choices=ROWS, default=list(ROWS), help="by default, all")
-    add("--pytorch-gan", type=Path, metavar="FOLDER", help="a checkout of PyTorch-GAN")
     add("--torch", type=Path, default=_installed("torch"), metavar="FOLDER", help="the package")
     add("--cache", type=Path, default=Path.home() / ".cache/gradfix/benchmark", metavar="FOLDER")
     add("--runs", type=int, default=3, metavar="N", help="timed, of each command (%(default)s)")
     add("--workers", type=int, metavar="N", help="passed to gradfix")
-    add("--slow-peers", action="store_true", help="run all peers on torch: minutes for each run")
     add("--timeout", type=float, default=1800, metavar="SECONDS", help="for each run (%(default)s)")
     options = parser.parse_args(arguments)
     if options.runs < 1:
         parser.error("--runs must be at least 1")
-    for row, folder in (("torch", options.torch), ("pytorch-gan", options.pytorch_gan)):
-        if row in options.rows and not (folder and any(folder.rglob("*.py"))):
-            parser.error(f"the row {row} needs --{row}, a folder with Python files")
+    if "torch" in options.rows and not (options.torch and any(options.torch.rglob("*.py"))):
+        parser.error("the row torch needs --torch, a folder with Python files")
     return options
 
 
@@ -64,14 +61,7 @@ def main(arguments: list[str] | None = None) -> int:
     print(f"{machine}, Python {platform.python_version()}; median of {options.runs}")
     missed = []
     with tempfile.TemporaryDirectory() as scratch:
-        setup = Setup(
-            Path(scratch),
-            options.cache,
-            options.torch,
-            options.pytorch_gan,
-            options.workers,
-            options.slow_peers,
-        )
+        setup = Setup(Path(scratch), options.cache, options.torch, options.workers)
         for name in dict.fromkeys(options.rows):
             print(f"\n{name}", flush=True)
             if not run_row(ROWS[name](setup), options.runs, options.timeout):

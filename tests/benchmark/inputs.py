@@ -1,5 +1,6 @@
-"""Generated programs. Each training loop lacks one `.detach()`, and has no other fault."""
+"""Generated programs with known faults. Each GAN loop lacks one `.detach()`."""
 
+import json
 import textwrap
 from pathlib import Path
 
@@ -80,13 +81,74 @@ def loops_in_functions(count: int) -> str:
     return "\n\n".join([_IMPORTS, *functions, "".join(f"train{n}()\n" for n in range(count))])
 
 
-def write_project(folder: Path, sources: list[str]) -> Path:
+def _training(setup: list[str], body: list[str]) -> str:
+    loop = textwrap.indent("\n".join(body), "    ")
+    return "\n".join([_IMPORTS, *setup, "for x in torch.randn(10, 32, 8):", loop, ""])
+
+
+def losses_on_one_graph(count: int) -> str:
+    """Every pass but the last lacks `retain_graph=True`."""
+    setup = [
+        "net = nn.Sequential(nn.Linear(8, 8), nn.Tanh())",
+        "optimizer = torch.optim.Adam(net.parameters())",
+    ]
+    passes = [f"(out - {n}).pow(2).mean().backward()" for n in range(count)]
+    return _training(setup, ["optimizer.zero_grad()", "out = net(x)", *passes, "optimizer.step()"])
+
+
+def heads_on_one_trunk(count: int) -> str:
+    """Each head goes backward through the trunk, which the first has freed."""
+    setup = [
+        "trunk = nn.Sequential(nn.Linear(8, 8), nn.Tanh())",
+        "optimizer = torch.optim.Adam(trunk.parameters())",
+    ]
+    body = ["optimizer.zero_grad()", "features = trunk(x)"]
+    for n in range(count):
+        setup += [f"head{n} = nn.Linear(8, 1)", f"opt{n} = torch.optim.Adam(head{n}.parameters())"]
+        body += [f"opt{n}.zero_grad()", f"head{n}(features).mean().backward()", f"opt{n}.step()"]
+    return _training(setup, [*body, "optimizer.step()"])
+
+
+def flags(count: int) -> str:
+    """Each adds a term to the critic's loss. The program crashes whatever they are."""
+    options = "".join(
+        f'parser.add_argument("--term{n}", action="store_true")\n' for n in range(count)
+    )
+    terms = "".join(
+        f"        if args.term{n}:\n"
+        f"            loss_d = loss_d + critic0(real).sub({n}).pow(2).mean()\n"
+        for n in range(count)
+    )
+    backward = "        loss_d.backward()\n"
+    parser = f"import argparse\nparser = argparse.ArgumentParser()\n{options}"
+    loop = _loop(0).replace(backward, terms + backward)
+    return f"{_IMPORTS}{parser}args = parser.parse_args()\n{loop}"
+
+
+def forward_calls(count: int) -> str:
+    setup = ["net = nn.Linear(8, 8)", "optimizer = torch.optim.Adam(net.parameters())"]
+    update = ["optimizer.zero_grad()", "x.mean().backward()", "optimizer.step()"]
+    return _training(setup, [*["x = net.forward(x)"] * count, *update])
+
+
+def notebook(loops: int, megabytes: int = 0) -> str:
+    """A cell for each loop. Its size comes from a picture in the first cell's output."""
+    cell = {"cell_type": "code", "execution_count": None, "metadata": {}, "outputs": []}
+    sources = [_IMPORTS, *map(_loop, range(loops))]
+    cells = [{**cell, "source": source.splitlines(keepends=True)} for source in sources]
+    picture = {"image/png": "AAAA" * (250_000 * megabytes)}
+    cells[0]["outputs"] = [{"output_type": "display_data", "metadata": {}, "data": picture}]
+    whole = {"cells": cells, "metadata": {}, "nbformat": 4, "nbformat_minor": 4}
+    return json.dumps(whole, indent=1)
+
+
+def write_project(folder: Path, sources: list[str], suffix: str = ".py") -> Path:
     folder.mkdir()
     (folder / "pyproject.toml").touch()  # so that no caller is sought outside
     for n, source in enumerate(sources):
-        (folder / f"train{n}.py").write_text(source)
+        (folder / f"train{n}{suffix}").write_text(source)
     return folder
 
 
-def repairs(patch: bytes) -> int:
-    return sum(line.startswith(b"+") and b".detach()" in line for line in patch.splitlines())
+def repairs(patch: bytes, repair: bytes = b".detach()") -> int:
+    return sum(line.startswith(b"+") and repair in line for line in patch.splitlines())

@@ -9,15 +9,12 @@ class Mark:
     value: float | None  # None if it could not be measured
     unit: str
     limit: float
-    is_floor: bool = False
 
     @property
     def is_met(self) -> bool:
-        if self.value is None:
-            return False
-        return self.value >= self.limit if self.is_floor else self.value <= self.limit
+        return self.value is not None and self.value <= self.limit
 
     def __str__(self) -> str:
         value = "not measured" if self.value is None else f"{self.value:.2f}{self.unit}"
-        limit = f"at {'least' if self.is_floor else 'most'} {self.limit:g}{self.unit}"
+        limit = f"at most {self.limit:g}{self.unit}"
         return f"{'met' if self.is_met else 'MISSED':6} {self.label}: {value} ({limit})"

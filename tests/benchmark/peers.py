@@ -1,10 +1,10 @@
-"""The tools to compare with. Each has its own environment, since their needs conflict."""
+"""The tools to compare with, each pinned in an environment of its own."""
 
 import subprocess
 import sys
 from pathlib import Path
 
-PINS = {"ruff": "0.17.8", "torchfix": "0.7.0", "torch-preflight": "0.5.0"}
+PINS = {"ruff": "0.17.8"}
 
 
 def program(name: str, cache: Path) -> str:

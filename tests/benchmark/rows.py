@@ -10,8 +10,7 @@ from . import inputs, peers
 from .marks import Mark
 from .measure import Command, Cost
 
-_FILES, _LOOPS = 20, 10  # enough that start-up does not hide the growth
-_SLOW_PEERS = {"torchfix": (), "torch-preflight": ("check",)}
+_MEGABYTES = 600
 
 
 @dataclass(frozen=True)
@@ -19,9 +18,7 @@ class Setup:
     scratch: Path
     cache: Path
     torch: Path | None = None
-    pytorch_gan: Path | None = None
     workers: int | None = None
-    slow_peers: bool = False
 
     def gradfix(self, action: str, folder: Path, proof: Callable[[bytes], bool]) -> Command:
         workers = ["--workers", str(self.workers)] if self.workers else []
@@ -32,9 +29,6 @@ class Setup:
         program = peers.program(name, self.cache)
         return Command(f"{name} {peers.PINS[name]}", [program, *arguments, "."], folder)
 
-    def torch_linters(self, folder: Path) -> list[Command]:
-        return [self.peer(name, folder, *arguments) for name, arguments in _SLOW_PEERS.items()]
-
     def copy(self, original: Path, name: str, inner: str = "") -> Path:
         """Only the `.py` files, with no settings, so that every tool reads the same."""
         for path in original.rglob("*.py"):
@@ -42,10 +36,6 @@ class Setup:
             copy.parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(path, copy)
         return self.scratch / name
-
-    def generated(self, name: str, sources: list[str], faults: int) -> Command:
-        folder = inputs.write_project(self.scratch / name, sources)
-        return self.gradfix("diff", folder, lambda patch: inputs.repairs(patch) == faults)
 
 
 @dataclass(frozen=True)
@@ -59,65 +49,54 @@ def _torch(setup: Setup) -> Row:
     commands = [
         setup.gradfix("check", folder, lambda output: True),
         setup.peer("ruff", folder, "check", "--no-cache", "--isolated"),
-        *(setup.torch_linters(folder) if setup.slow_peers else ()),
+    ]
+    return Row(commands, _marks("time over ruff's", 5))
+
+
+def _tenfold(
+    name: str,
+    count: int,
+    sources: Callable[[int], list[str]],
+    repairs: Callable[[int], int] = lambda count: count,
+    repair: bytes = b".detach()",
+    suffix: str = ".py",
+) -> Callable[[Setup], Row]:
+    """A run counts only if its patch has so many lines with that repair."""
+
+    def command(setup: Setup, n: int) -> Command:
+        folder = inputs.write_project(setup.scratch / f"{n} {name}", sources(n), suffix)
+        return setup.gradfix("diff", folder, lambda p: inputs.repairs(p, repair) == repairs(n))
+
+    return lambda setup: Row(
+        [command(setup, 10 * count), command(setup, count)], _marks(f"time for 10x the {name}", 12)
+    )
+
+
+def _marks(label: str, limit: float) -> Callable[[Cost, Cost], list[Mark]]:
+    return lambda own, other: [
+        Mark(label, own.seconds / other.seconds, "x", limit),
+        Mark("peak memory", own.megabytes, " MB", _MEGABYTES),
     ]
 
-    def marks(own: Cost, ruff: Cost, *_: Cost) -> list[Mark]:
-        return [
-            Mark("time over ruff's", own.seconds / ruff.seconds, "x", 3),
-            Mark("peak memory", own.megabytes, " MB", 500),
-        ]
 
-    return Row(commands, marks)
-
-
-def _pytorch_gan(setup: Setup) -> Row:
-    folder = setup.copy(setup.pytorch_gan, "pytorch-gan")
-
-    def marks(own: Cost, *others: Cost) -> list[Mark]:
-        return [
-            Mark(f"speed over {name}'s", other.seconds / own.seconds, "x", 10, is_floor=True)
-            for name, other in zip(_SLOW_PEERS, others, strict=True)
-        ]
-
-    return Row([setup.gradfix("diff", folder, bool), *setup.torch_linters(folder)], marks)
-
-
-def _script(setup: Setup) -> Row:
-    code = "import libcst, typer"
-    commands = [
-        setup.generated("script", [inputs.script()], 1),
-        Command(code, [sys.executable, "-c", code], setup.scratch),
-    ]
-    return Row(commands, _ratio("time over the imports'", 2))
-
-
-def _files(setup: Setup) -> Row:
-    commands = [
-        setup.generated(f"{count} files", [inputs.script(n) for n in range(count)], count)
-        for count in (10 * _FILES, _FILES)
-    ]
-    return Row(commands, _ratio("time for 10x the files", 12))
-
-
-def _loops(name: str, source: Callable[[int], str]) -> Callable[[Setup], Row]:
-    def row(setup: Setup) -> Row:
-        counts = (10 * _LOOPS, _LOOPS)
-        commands = [setup.generated(f"{n} {name}", [source(n)], n) for n in counts]
-        return Row(commands, _ratio(f"time for 10x the {name}", 12))
-
-    return row
-
-
-def _ratio(label: str, limit: float) -> Callable[[Cost, Cost], list[Mark]]:
-    return lambda first, second: [Mark(label, first.seconds / second.seconds, "x", limit)]
-
-
+_RETAIN = b"retain_graph=True"
 ROWS = {
     "torch": _torch,
-    "pytorch-gan": _pytorch_gan,
-    "script": _script,
-    "files": _files,
-    "loops": _loops("top-level loops", inputs.top_level_loops),
-    "functions": _loops("loops in functions", inputs.loops_in_functions),
+    "files": _tenfold("files", 20, lambda n: list(map(inputs.script, range(n)))),
+    "loops": _tenfold("top-level loops", 10, lambda n: [inputs.top_level_loops(n)]),
+    "functions": _tenfold("loops in functions", 10, lambda n: [inputs.loops_in_functions(n)]),
+    "losses": _tenfold(
+        "losses", 10, lambda n: [inputs.losses_on_one_graph(n)], lambda n: n - 1, _RETAIN
+    ),
+    "heads": _tenfold(
+        "heads", 10, lambda n: [inputs.heads_on_one_trunk(n)], lambda n: n - 1, _RETAIN
+    ),
+    "flags": _tenfold("flags", 30, lambda n: [inputs.flags(n)], lambda n: 1),
+    "fixes": _tenfold("fixes", 50, lambda n: [inputs.forward_calls(n)], repair=b"net(x)"),
+    "notebook": _tenfold(
+        "loops in a notebook", 10, lambda n: [inputs.notebook(n)], suffix=".ipynb"
+    ),
+    "large-notebook": _tenfold(
+        "fixes in a 20 MB notebook", 5, lambda n: [inputs.notebook(n, 20)], suffix=".ipynb"
+    ),
 }

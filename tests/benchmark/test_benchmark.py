@@ -28,6 +28,20 @@ def test_each_generated_loop_has_one_fault(source, loops):
     assert sum(inputs.repairs(finding.fix.diff.encode()) for finding in findings) == loops
 
 
+@pytest.mark.parametrize(
+    ("source", "rule"),
+    [
+        (inputs.losses_on_one_graph(4), "shared-graph"),
+        (inputs.heads_on_one_trunk(4), "shared-graph"),
+        (inputs.flags(30), "missing-detach"),
+        (inputs.forward_calls(4), "direct-forward-call"),
+    ],
+    ids=["losses", "heads", "flags", "fixes"],
+)
+def test_each_other_input_has_its_one_kind_of_fault(source, rule):
+    assert {finding.rule for finding in check_source(source).findings} == {rule}
+
+
 def test_the_script_has_about_300_lines():
     assert 300 <= len(inputs.script().splitlines()) < 320
 
@@ -35,19 +49,16 @@ def test_the_script_has_about_300_lines():
 @pytest.mark.parametrize(
     ("row", "costs", "met"),
     [
-        ("torch", [(5.9, 499), (2, 900)], [True, True]),
-        ("torch", [(6.1, 501), (2, 100)], [False, False]),
+        ("torch", [(9.9, 599), (2, 900)], [True, True]),
+        ("torch", [(10.1, 601), (2, 100)], [False, False]),
         ("torch", [(1, None), (2, 100)], [True, False]),
-        ("pytorch-gan", [(1, 1), (16, 1), (9, 1)], [True, False]),
-        ("script", [(0.5, 1), (0.3, 1)], [True]),
-        ("script", [(0.7, 1), (0.3, 1)], [False]),
-        ("files", [(11, 1), (1, 1)], [True]),
-        ("loops", [(13, 1), (1, 1)], [False]),
+        ("files", [(11, 1), (1, 1)], [True, True]),
+        ("loops", [(13, 1), (1, 1)], [False, True]),
     ],
 )
 def test_marks(row, costs, met, tmp_path, monkeypatch):
     monkeypatch.setattr(peers, "program", lambda name, cache: name)
-    made = ROWS[row](Setup(tmp_path, tmp_path, tmp_path / "none", tmp_path / "none"))
+    made = ROWS[row](Setup(tmp_path, tmp_path, tmp_path / "none"))
     assert len(made.commands) == len(costs)
     assert [mark.is_met for mark in made.marks(*(Cost(*cost) for cost in costs))] == met
 
@@ -78,7 +89,7 @@ def test_memory_includes_children():
     assert peak_megabytes(python(parent), 60) > 100
 
 
-def test_a_row_is_not_dropped_for_want_of_its_input(capsys):
+def test_a_row_is_not_dropped_for_want_of_its_input(capsys, tmp_path):
     with pytest.raises(SystemExit):
-        main(["--rows", "pytorch-gan"])
-    assert "needs --pytorch-gan" in capsys.readouterr().err
+        main(["--rows", "torch", "--torch", str(tmp_path)])
+    assert "needs --torch" in capsys.readouterr().err

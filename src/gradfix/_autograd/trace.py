@@ -92,7 +92,6 @@ class Trace:
     def __init__(self, state: State, *, is_open: bool, gap: Gap | None) -> None:
         self._state = state
         self.hooks = state.hooks
-        self.whole_runs = frozenset(state.whole_runs.followed)
         self.is_open = is_open  # it starts at a function whose callers are unseen
         self.gap = gap  # why a part of the program is missing, if one is
         self._machine = state.machine

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
 from typing import NamedTuple
 
 from gradfix._autograd.replay.handlers import replay
@@ -23,7 +22,6 @@ class Strategy(NamedTuple):
     """How a run was made. Two runs can be compared only if they were made alike."""
 
     in_full: frozenset[str] = frozenset()  # the classes for which no shortcut is taken
-    spared: frozenset[Hashable] = frozenset()  # whole runs that another entry point has followed
 
 
 def trace_entry(
@@ -33,10 +31,8 @@ def trace_entry(
 
     Raises BudgetError where not even a part of the run can be had.
     """
-    library = Torch(strategy.in_full, strategy.spared)
+    library = Torch(strategy.in_full)
     trace = _traced(Interpreter(project, library, entry.watched, file), entry)
-    if trace.backwards and library.whole_runs.has_spared_one:  # these may need what it leaves
-        return trace_entry(project, file, entry, strategy._replace(spared=frozenset()))
     more = trace.oversimplified
     # An in-place operation within a forward pass. Once that is mended, a plan might be made.
     callees = (frame.callee for fault in trace.faults for frame in fault.cause.term.frame.stack())

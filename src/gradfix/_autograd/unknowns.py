@@ -16,12 +16,12 @@ from gradfix._source.span import Span
 from gradfix._torch import roles, spellings
 from gradfix._torch.events import DirectCall, Output, Supposed
 from gradfix._torch.guesses import by_name
-from gradfix._torch.guesses.record import Belief, Guess
+from gradfix._torch.guesses.record import SHAPE_THE_RUN, Belief, Guess
 from gradfix._torch.operations import Effect
 from gradfix._torch.terms import effect_of
 
 _LONGEST_SUBJECT = 60
-_EVERYWHERE = (Belief.CALL_ORDER, Belief.LEAVES_GRADIENTS, Belief.LEAVES_PROGRAM)
+_EVERYWHERE = (Belief.CALL_ORDER, Belief.LEAVES_GRADIENTS, Belief.LEAVES_PROGRAM, *SHAPE_THE_RUN)
 _ON_OPTIMIZERS = (Belief.HOLDS, Belief.HOLDS_GIVEN, Belief.PLAIN_STEP)
 # Names that a notebook's kernel or Python itself provides.
 _PROVIDED = frozenset({"display", "get_ipython", "In", "Out"})
@@ -159,6 +159,8 @@ def gap_at(term: Term) -> Gap:
 def _cause(term: Term) -> str:
     if isinstance(term.event, Supposed) and term.event.belief is Belief.CALL_ORDER:
         return "has no caller in sight"
+    if isinstance(term.event, Supposed) and term.event.belief in SHAPE_THE_RUN:
+        return "is too long to follow from here"
     root = roles.root_of(term.origin)
     while root.kind in (Kind.CALL, Kind.METHOD, Kind.EVENT) and roles.origins(root.receiver):
         root = roles.root_of(roles.origins(root.receiver)[0])

@@ -201,7 +201,7 @@ def _is_spent(trace: Trace, value: Term, statement: Execution) -> bool:
     if (
         not nodes
         or any(node.is_watched for node in nodes)
-        or value.kind is Kind.ATTRIBUTE
+        or (value.kind is Kind.ATTRIBUTE and value not in trace.roles.models)
         or any(is_network_frame(frame) for frame in statement.frame.stack())
         or ports.nesting_of(trace, value) != ()
         or not is_surely_tensor(trace, value)

@@ -64,7 +64,6 @@ class Analysis:
     vetoes: set[Key] = field(default_factory=set)
     visited: set[FunctionKey] = field(default_factory=set)
     run_once: set[FunctionKey] = field(default_factory=set)  # of those, backward in no loop
-    whole_runs: frozenset[Hashable] = frozenset()
     unresolved: set[str] = field(default_factory=set)  # methods called on unknown objects
     skipped: list[tuple[Span, str]] = field(default_factory=list)  # calls shut by a budget
     is_given_up: bool = False
@@ -82,31 +81,20 @@ def function_key(draft: Draft, path: Path, node: ast.AST | None) -> FunctionKey:
     return path, draft.original_line(path, node.lineno, node.col_offset)
 
 
-def analyse(
-    draft: Draft,
-    entry: Entry,
-    like: Analysis | None = None,
-    spared: frozenset[Hashable] = frozenset(),
-) -> Analysis:
-    return Run(draft, entry, like, spared).analysis
+def analyse(draft: Draft, entry: Entry, like: Analysis | None = None) -> Analysis:
+    return Run(draft, entry, like).analysis
 
 
 class Run:
     """One run of an entry point. A re-check asks for no more of it than decides the matter."""
 
-    def __init__(
-        self,
-        draft: Draft,
-        entry: Entry,
-        like: Analysis | None,
-        spared: frozenset[Hashable] = frozenset(),
-    ) -> None:
+    def __init__(self, draft: Draft, entry: Entry, like: Analysis | None) -> None:
         """`like` is the analysis with which this one will be compared."""
         collect_earlier_runs()
         self._draft, self._entry, self._is_first = draft, entry, like is None
         self._sites = Sites(draft.original_line)
         self._trace: Trace | None = None
-        strategy = like.strategy if like else Strategy(spared=spared)
+        strategy = like.strategy if like else Strategy()
         try:
             self._trace, strategy = trace_entry(
                 draft.project, draft.file(entry.path), entry, strategy
@@ -185,7 +173,6 @@ def _answers_of(trace: Trace, rule: Rule) -> list[Report | HoldBack]:
 def _note_course(draft: Draft, entry: Entry, trace: Trace, analysis: Analysis) -> None:
     functions = {f.function.node: f.file.path for f in trace.frames if f.function}
     analysis.visited = {function_key(draft, path, node) for node, path in functions.items()}
-    analysis.whole_runs = frozenset() if trace.gap else trace.whole_runs
     frames = (backward.term.frame for backward in trace.backwards if backward.term.trip is None)
     analysis.run_once = {
         function_key(draft, frame.file.path, frame.function.node)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from gradfix._engine.analysis import Analysis, FunctionKey, analyse, function_key
@@ -29,7 +29,6 @@ class _Runs:
         self._tried: dict[Entry, Analysis | None] = {}
         self._visited: set[FunctionKey] = set()
         self._unresolved: dict[str, set[Path]] = {}  # methods, with the runs that lost them
-        self._whole_runs: frozenset[Hashable] = frozenset()
         self._vetoed: set[tuple[Path, int, int]] = set()
 
     def from_the_top(self, units: Iterable[Unit]) -> None:
@@ -61,14 +60,13 @@ class _Runs:
         if entry not in self._tried:
             self._tried[entry] = None
             try:
-                self._tried[entry] = analyse(self._draft, entry, spared=self._whole_runs)
+                self._tried[entry] = analyse(self._draft, entry)
             except Exception as error:
                 self._on_failure(entry.path, error)
         return self._tried[entry]
 
     def _keep(self, entry: Entry, analysis: Analysis) -> None:
         self.analyses[entry] = analysis
-        self._whole_runs |= analysis.whole_runs
         self._vetoed |= _vetoed_in(analysis)
         if analysis.summary.gap is None:
             is_test = _is_test(entry.path)

@@ -9,7 +9,7 @@ from gradfix._autograd import unknowns
 from gradfix._autograd.graph import Backward
 from gradfix._autograd.trace import Trace
 from gradfix._rules.model import Candidate, HoldBack, Report, Rule
-from gradfix._torch.guesses.record import DECIDE_ONLY_FIXES, Belief, Guess
+from gradfix._torch.guesses.record import DECIDE_ONLY_FIXES, SHAPE_THE_RUN, Belief, Guess
 
 _MOST_LISTED = 6
 # A crash needs a graph that is there; what else may be there, or be kept, cannot undo it.
@@ -66,18 +66,21 @@ class Witness:
             if (rule.code, other.at) not in self._vetoed
         ]
         guesses = self.worded(near or self._guesses)
+        unprovable = [guess for guess in self._guesses if guess.belief in SHAPE_THE_RUN]
+        if all(candidate.is_same_run for candidate in report.candidates) and report.candidates:
+            unprovable = []
 
         def confirmed(candidate: Candidate) -> Candidate:
             alike = (c for twin in twins for c in twin.candidates if c.edits == candidate.edits)
             is_proven = any(other.is_safe or not candidate.is_safe for other in alike)
-            return candidate if is_proven else replace(candidate, unconfirmed=guesses)
+            return replace(candidate, unconfirmed=self.worded(unprovable) if is_proven else guesses)
 
         assumptions = guesses
         if any(twin.at == report.at or twin.story == report.story != () for twin in twins):
             # That a program trains wrongly rests on all of it, not only on what the rule looked at.
             is_silent = report.severity == "error" and report.raises is None
             hiding = [guess for guess in near if guess.belief not in DECIDE_ONLY_FIXES]
-            assumptions = self.worded(hiding) if is_silent else ()
+            assumptions = self.worded(hiding if is_silent else unprovable)
         candidates = list(map(confirmed, report.candidates))
         return replace(report, assumptions=assumptions, candidates=candidates)
 

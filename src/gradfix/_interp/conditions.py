@@ -324,7 +324,20 @@ def _less(m: Machine, left: Value, right: Value) -> int:
     is_reversed = isinstance(left, Const) or isinstance(right, Count)
     subject, bound = (right, left) if is_reversed else (left, right)
     with m.guards.testing(_subject(m, subject), (is_reversed, m.identity(bound))):
-        return unknown_condition(m, "less", m.identity(left), m.identity(right))
+        holds = unknown_condition(m, "less", m.identity(left), m.identity(right))
+    if not isinstance(subject, Count) or not subject.is_lower_bound:
+        return holds
+    flip = not is_reversed
+    return _stays_beyond(m, subject, (is_reversed, m.identity(bound)), holds ^ flip) ^ flip
+
+
+def _stays_beyond(m: Machine, index: Count, bound: Hashable, is_beyond: int) -> int:
+    """A rising counter that has passed a bound does not fall back."""
+    series = ("beyond", index.family, index.offset, bound)
+    if (*series, index.witness) not in m.conditions:
+        before = m.conditions.get((*series, index.witness - 1), FALSE)
+        m.conditions[(*series, index.witness)] = m.guards.either(before, is_beyond)
+    return m.conditions[(*series, index.witness)]
 
 
 def _subject(m: Machine, value: Value) -> Hashable:

@@ -302,7 +302,6 @@ class Machine(ABC):
         binding = cells.get(key)
         if binding is None:
             return None
-        binding.last_read = self.time
         if binding.target is not None and binding.time < self.frame.start:
             self.dependencies.append((cells, key, binding))
         live = self.live

@@ -104,7 +104,6 @@ class Binding:
     time: int
     owner: Value | None = None  # the object or dict; None for a variable
     readers: list[tuple[ast.expr, Execution]] = field(default_factory=list)
-    last_read: int = 0  # while it was the latest of its variable
 
 
 class Change(NamedTuple):

@@ -21,6 +21,7 @@ from gradfix._interp.values import (
     Seq,
     Table,
     Value,
+    bindings_of,
     options_of,
     terms_in,
 )
@@ -138,12 +139,38 @@ class StateCutter:
             is_read = any(st.label_of(b) == name for later in rest for _, b in later.reads)
             return None if is_read else Insert(st.span_at(anchor), "after", f"{name} = {initial}")
         code = self._rebuilt(name, _without_constants(binding.value), anchor.frame)
+        if constants := set(self._constants_at(anchor, binding)):
+            code = self._detached(name, _without_constants(binding.value), anchor.frame)
+            if code is None or constants != {None}:
+                return None
+            code = f"None if {name} is None else {code}"
         if code is not None:
             return Insert(st.span_at(anchor), "after", f"{name} = {code}")
         nesting = ports.nesting_of(self.trace, _without_constants(binding.value))
         return (
             None if nesting is None else DetachVariable(st.span_at(anchor), "after", name, nesting)
         )
+
+    def _constants_at(self, anchor: Execution, carrier: Binding) -> Iterator[object]:
+        """What the variable may hold after the anchor, on a trip that has not yet filled it."""
+        trace, label = self.trace, st.label_of(carrier)
+        writes = [
+            write
+            for execution in trace.executions
+            for write in execution.writes
+            if write.owner is carrier.owner and st.label_of(write) == label
+        ]
+        for run in (execution for execution in trace.executions if execution.node is anchor.node):
+            earlier = [write for write in writes if write.time <= run.end]
+            remaining = run.guard
+            latest = max(earlier, key=lambda write: write.time, default=carrier.previous)
+            for binding in bindings_of(latest):
+                for guard, value in options_of(binding.value):
+                    if isinstance(value, Const) and trace.is_plausible(
+                        remaining, binding.guard, guard
+                    ):
+                        yield value.value
+                remaining = trace.guards.without(remaining, binding.guard)
 
     def _rebuilt(self, path: str, value: Value, frame: Frame) -> str | None:
         """A record like this one, with each field detached that has a graph."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from functools import cache, partial
 
 from gradfix._interp import classes, loops, syntax
@@ -60,7 +60,6 @@ from gradfix._torch.libraries.vocabulary import Does
 from gradfix._torch.shortcuts import Shortcuts
 from gradfix._torch.side_calls import SideCalls
 from gradfix._torch.terms import layer_name
-from gradfix._torch.whole_runs import WholeRuns
 
 _TENSOR_CLASSES = ("Tensor", "Variable")
 _GIVING_BACK = (Does.WRAPS, Does.ADAPTS, Does.FREEZES)
@@ -71,12 +70,7 @@ class Torch:
     direct_methods = frozenset({"forward"})
     pure_methods = frozenset({"size", "dim"})
 
-    def __init__(
-        self,
-        followed_in_full: frozenset[str] = frozenset(),
-        followed_elsewhere: frozenset[Hashable] = frozenset(),
-    ) -> None:
-        self.whole_runs = WholeRuns(followed_elsewhere)
+    def __init__(self, followed_in_full: frozenset[str] = frozenset()) -> None:
         self.shortcuts = Shortcuts(followed_in_full)
         self._side_calls: SideCalls | None = None
         self.hooks = Hooks()
@@ -266,7 +260,7 @@ class Torch:
     def watched_call(
         self, m: Machine, function: Function, call: Call, run: Callable[[], Value]
     ) -> Value:
-        return self.whole_runs.run(m, function, call, run)
+        return self._aside(m).repeats.training(function, call, run)
 
     def side_call(
         self, m: Machine, function: Function, call: Call, run: Callable[[], Value]

@@ -1,27 +1,43 @@
 """Spares the repeats of a long call that lies beside training, as logging and validation do.
 
-Such a call is followed until it has shown what it does: what it hands to unseen code, keeps, or
-writes in place. If no loss was made from it, and it neither clears nor freezes anything, then the
-same call on a later trip can show nothing new.
+Such a call is followed until its function has spent an allowance. If no loss was made from it, and
+it neither clears nor freezes anything, the guess is that the same call shows nothing new later.
+A function that sets all up and trains, as a search for settings calls it, is treated alike.
 """
 
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable, Hashable, Sequence
+from collections import Counter
+from collections.abc import Callable, Hashable
 from typing import NamedTuple
 
 from gradfix._interp.guards import TRUE
-from gradfix._interp.machine import Dependency, Machine
+from gradfix._interp.machine import Machine
 from gradfix._interp.records import Binding, Call
-from gradfix._interp.shapes import shape
-from gradfix._interp.values import Const, Function, Kind, Seq, Term, Value, terms_among
+from gradfix._interp.values import (
+    Choice,
+    Const,
+    Count,
+    Function,
+    Kind,
+    Seq,
+    Table,
+    Term,
+    Value,
+    dotted_name,
+    terms_among,
+)
 from gradfix._torch import events, spellings
 from gradfix._torch.guesses import by_name
+from gradfix._torch.guesses.record import SHAPE_THE_RUN, Belief
 from gradfix._torch.plain_values import PlainValues
 from gradfix._torch.terms import operation_name
 
-_STEPS_WORTH_SPARING = 150
+_STEPS_WORTH_SPARING = 100
+_STEPS_FOR_A_FUNCTION = 1_500
+_STEPS_FOR_A_WHOLE_RUN = 10_000
+_STEPS_OF_A_SMALL_PROGRAM = 8_000  # in which nothing is spared
 _TRAINING = spellings.words(
     "grad step zero_grad retain_grad requires_grad requires_grad_ detach_ set_grad_enabled "
     "add_param_group"
@@ -31,61 +47,66 @@ _STEERING = (events.Toggled, events.Syncs, events.Supposed, events.LateCall)
 
 class _Seen(NamedTuple):
     result: Value
-    is_plain: bool  # the result, and all that it has left in older objects
+    has_no_graph: bool  # the result, and all that it has left in older objects
     start: int
     end: int
-    dependencies: Sequence[tuple[Dependency, Hashable]]  # each with the shape that it had
-    written: set[Binding]
     milestones: int
-    times: int
 
 
 class Repeats:
     def __init__(self, m: Machine, plain: PlainValues) -> None:
         self._m, self._plain = m, plain
-        self._long: set[ast.AST] = set()
+        self._spent: Counter[ast.AST] = Counter()
         self._seen: dict[Hashable, _Seen] = {}
+        self._whole_runs: dict[ast.AST, Value] = {}  # with their results
         self._feeding: set[Term] = set()  # all that a backward pass so far was computed from
         self._searched = 0
 
-    def run(self, function: Function, call: Call, body: Callable[[], Value]) -> Value:
-        m = self._m
-        seen = self._seen.get(_key(m, function, call)) if function.node in self._long else None
-        if seen is not None and self._is_spared(seen):
-            m.dependencies += (dependency for dependency, _ in seen.dependencies)
-            return like_earlier(m, self._plain, seen.result, call)
-        start, first, reads, changes = m.time, len(m.log), len(m.dependencies), len(m.changes)
-        before = m.live, m.mode, m.milestones
+    def beside_training(self, function: Function, call: Call, body: Callable[[], Value]) -> Value:
+        m, key = self._m, (function.node, call.node, bool(self._m.mode))
+        if self._spent[function.node] > _STEPS_FOR_A_FUNCTION and self._is_spared(key):
+            return self._spared(self._seen[key].result, call)
+        start, first, changes = m.time, len(m.log), len(m.changes)
+        before = m.mode, m.milestones
         result = body()
-        if m.time - start < _STEPS_WORTH_SPARING or (m.live, m.mode, m.milestones) != before:
+        if m.time - start < _STEPS_WORTH_SPARING or (m.mode, m.milestones) != before:
             return result
-        changed = [change.to for change in m.changes[changes:] if change.born < start]
-        if None in changed or any(map(_steers_training, m.log[first:])):
+        if function.name == "__init__" or not _is_data(result):
             return result
+        if any(map(_steers_training, m.log[first:])):
+            return result
+        changed = (change.to for change in m.changes[changes:] if change.born < start)
         left = (change.value if isinstance(change, Binding) else change for change in changed)
-        self._long.add(function.node)
-        self._seen[_key(m, function, call)] = _Seen(
-            m.snapshot(result, call.node),
-            all(map(self._plain.holds, (result, *left))),
-            start,
-            m.time,
-            [(entry, shape(entry[2].value)) for entry in m.older_reads(reads, start)],
-            {change for change in changed if isinstance(change, Binding)},
-            m.milestones,
-            seen.times + 1 if seen else 1,
+        has_no_graph = not m.mode or all(map(self._plain.holds, (result, *left)))
+        self._spent[function.node] += m.time - start
+        self._seen[key] = _Seen(
+            m.snapshot(result, call.node), has_no_graph, start, m.time, m.milestones
         )
         return result
 
-    def _is_spared(self, seen: _Seen) -> bool:
-        """What it wrote must be its own affair, and what it reads from others as it was."""
-        if not seen.is_plain:
-            is_tried = seen.times > 1 and self._m.milestones > seen.milestones
-            if not is_tried or self._has_fed_a_loss(seen):
-                return False
-        return all(binding.last_read <= seen.end for binding in seen.written) and all(
-            cells[key] in seen.written or shape(cells[key].value) == earlier
-            for (cells, key, _), earlier in seen.dependencies
-        )
+    def training(self, function: Function, call: Call, body: Callable[[], Value]) -> Value:
+        m = self._m
+        if function.node in self._whole_runs:
+            return self._spared(self._whole_runs[function.node], call)
+        start, first, milestones = m.time, len(m.log), m.milestones
+        is_plausible = m.guards.plausible(m.live)
+        result = body()
+        if m.time - start > _STEPS_FOR_A_WHOLE_RUN and m.milestones > milestones and is_plausible:
+            makers = (dotted_name(term.receiver) for term in m.log[first:])
+            if any(map(spellings.is_optimizer_class, makers)):
+                self._whole_runs[function.node] = m.snapshot(result, call.node)
+        return result
+
+    def _spared(self, earlier: Value, call: Call) -> Value:
+        self._m.note(events.Supposed(Belief.REPEATS), call.node)
+        return _like_earlier(self._m, self._plain, earlier, call)
+
+    def _is_spared(self, key: Hashable) -> bool:
+        seen = self._seen.get(key)
+        if seen is None or self._m.time < _STEPS_OF_A_SMALL_PROGRAM:
+            return False
+        is_tried = self._m.milestones > seen.milestones
+        return seen.has_no_graph or (is_tried and not self._has_fed_a_loss(seen))
 
     def _has_fed_a_loss(self, seen: _Seen) -> bool:
         log, feeding = self._m.log, self._feeding
@@ -98,12 +119,20 @@ class Repeats:
         return any(seen.start < term.time <= seen.end and term.trip for term in feeding)
 
 
-def like_earlier(m: Machine, plain: PlainValues, earlier: Value, call: Call) -> Value:
+def _is_data(result: Value, depth: int = 3) -> bool:
+    """No stand-in can be made for an object or a function."""
+    if isinstance(result, Seq | Choice):
+        parts = result.entries if isinstance(result, Seq) else result.options
+        return not depth or all(_is_data(part, depth - 1) for _, part in parts)
+    return isinstance(result, Term | Const | Count | Table)
+
+
+def _like_earlier(m: Machine, plain: PlainValues, earlier: Value, call: Call) -> Value:
     """A test of it may come out otherwise. It may share a graph with the earlier result."""
     if isinstance(earlier, Const) or not (plain.holds(earlier) or terms_among([earlier])):
         return earlier
     if isinstance(earlier, Seq) and all(guard == TRUE for guard, _ in earlier.entries):
-        entries = [(TRUE, like_earlier(m, plain, entry, call)) for _, entry in earlier.entries]
+        entries = [(TRUE, _like_earlier(m, plain, entry, call)) for _, entry in earlier.entries]
         return Seq(earlier.kind, entries, m.time, earlier.is_exact, names=earlier.names)
     is_data = PlainValues(m).holds(earlier)
     return m.note(events.Data(), call.node) if is_data else m.unknown(call.node, earlier)
@@ -120,15 +149,10 @@ def _is_pass(term: Term) -> bool:
 
 def _steers_training(term: Term) -> bool:
     if term.kind is Kind.EVENT:
-        return isinstance(term.event, _STEERING)
+        is_sparing = isinstance(term.event, events.Supposed) and term.event.belief in SHAPE_THE_RUN
+        return isinstance(term.event, _STEERING) and not is_sparing
     name = operation_name(term)
     if name in _TRAINING or name.startswith("register_"):
         return True
     is_call = term.kind in (Kind.CALL, Kind.METHOD, Kind.SKIPPED)
     return is_call and (by_name.may_freeze(name) or by_name.may_clear(name))
-
-
-def _key(m: Machine, function: Function, call: Call) -> Hashable:
-    sites = tuple(execution.node for execution in m.execution.stack())
-    given = map(shape, (*call.args, *call.kwargs.values()))
-    return shape(function), call.node, sites, bool(m.mode), *given

@@ -1,7 +1,8 @@
 """Spares the walk through long code that lies beside training.
 
-Plain code that is given only plain data changes nothing that matters. Any other call that is not
-entered counts as one into a library without a model, with the same guesses on record.
+A run enters such code until it has spent an allowance, so a small program is followed in full.
+Beyond that, a call counts as one into a library without a model, or as making mere data, with a
+guess on record that keeps the run's fixes from being safe.
 """
 
 from __future__ import annotations
@@ -18,9 +19,11 @@ from gradfix._interp.records import Call
 from gradfix._interp.values import Class, Function, Instance, Seq, Table, Value
 from gradfix._torch import events, repeats, spellings
 from gradfix._torch.extent import Extent, extent
+from gradfix._torch.guesses.record import Belief
 from gradfix._torch.plain_values import PlainValues
 
 # In statements, with all that the code names.
+_ALLOWANCE = 800
 _LONG_PLAIN_CODE = 20
 _LONG_DATA_CODE = 100
 _LONG_ERRAND = 300
@@ -34,7 +37,17 @@ class SideCalls:
     def __init__(self, m: Machine) -> None:
         self._m, self._plain = m, PlainValues(m)
         self._plain_or_unknown = PlainValues(m, allows_unknown=True)
-        self._repeats = repeats.Repeats(m, self._plain)
+        self.repeats = repeats.Repeats(m, self._plain_or_unknown)
+        self._allowance = _ALLOWANCE
+        self._spared: dict[ast.AST, bool] = {}
+
+    def _spares(self, definition: ast.AST, statements: int, call: Call) -> bool:
+        if definition not in self._spared:
+            self._spared[definition] = statements > self._allowance
+            self._allowance -= 0 if self._spared[definition] else statements
+        if self._spared[definition]:
+            self._m.note(events.Supposed(Belief.LEAVES_VARIABLES), call.node)
+        return self._spared[definition]
 
     def run(self, function: Function, call: Call, body: Callable[[], Value]) -> Value:
         is_outermost = function.scope.parent is None and not isinstance(function.node, ast.Lambda)
@@ -42,7 +55,7 @@ class SideCalls:
             result := self._if_plain(function, call) or self._if_errand(function, call)
         ):
             return result
-        return body() if self._m.trip is None else self._repeats.run(function, call, body)
+        return self.repeats.beside_training(function, call, body)
 
     def construct(self, cls: Class, call: Call) -> Value | None:
         """A stand-in for a very large network or data set."""
@@ -57,9 +70,11 @@ class SideCalls:
             return None
         assert cls.node is not None
         enough = _LONG_DATA_CODE if is_data_set else _LONG_NETWORK
-        code = extent(m.project, cls.scope.file, cls.node, enough)
+        code = extent(m.project, cls.scope.file, cls.node, _ALLOWANCE + 1)
         # Whether a `.forward` call may be changed depends on the hooks that users add.
         if code.statements < enough or (is_network and code.calls_forward):
+            return None
+        if not self._spares(cls.node, code.statements, call):
             return None
         made = _as_library(m, cls.name, call)
         if is_network:
@@ -81,6 +96,8 @@ class SideCalls:
         is_known = not code.calls_libraries and all(map(self._plain.holds, given))
         if not (is_known or is_discarded) and code.statements < _LONG_DATA_CODE:
             return None  # it would cost a guess
+        if not self._spares(function.node, code.statements, call):
+            return None
         for value in given:
             _forget_contents(m, value, call)
         if is_known or is_discarded:
@@ -94,7 +111,8 @@ class SideCalls:
             return None
         if not syntax.is_discarded(call.node, m.execution.node) or m.library.may_steer(function):
             return None
-        if _extent_of(m, function, _LONG_ERRAND).statements < _LONG_ERRAND:
+        statements = _extent_of(m, function, _ALLOWANCE + 1).statements
+        if statements < _LONG_ERRAND or not self._spares(function.node, statements, call):
             return None
         return _as_library(m, function.name, call)
 

@@ -63,7 +63,7 @@ def uncertain(state: State, term: Term) -> Tensor:
     tensors = state.tensors
     inputs = tensors.inputs(term.args, state.guards.doubt)
     result = Tensor(tensors.recipe_of(term, term.name), weights=tensors.weights_in(inputs))
-    result.sources = [(edge.guard, edge.node) for edge in tensors.edges(inputs)]
+    result.sources = tensors.sources(inputs)
     if term.name:  # an instance of one of the project's classes
         result.recipe = state.numbered(hash(term.name))
         result.is_inert = term.name.startswith("torch.utils.data")
@@ -105,7 +105,7 @@ def _part(state: State, term: Term, inputs: list[Input], name: str) -> Tensor:
         tensor.is_reader = bool(inputs) and all(owner.is_reader for _, _, owner in inputs)
         if not any(owner.sources for _, _, owner in inputs):
             return tensor
-    tensor.sources = [(edge.guard, edge.node) for edge in tensors.edges(inputs)]
+    tensor.sources = tensors.sources(inputs)
     holder, parent = by_name.name_of(term.receiver), roles.parent_of(term)
     is_plain = (
         not by_name.may_bring_graph(name) or by_name.is_data(holder) or by_name.is_settings(holder)
@@ -133,7 +133,7 @@ def attribute(state: State, term: Term) -> Tensor:
         result = detached(state, term, inputs, hides_writes=True)
         if state.packs_sequences and not tensors.weights_in(inputs):  # its field keeps the graph
             doubted = tensors.inputs([term.receiver], state.guards.doubt)
-            result.sources = [(edge.guard, edge.node) for edge in tensors.edges(doubted)]
+            result.sources = tensors.sources(doubted)
             state.cuts.pop(term, None)
         return result
     if name == "grad":

@@ -79,7 +79,12 @@ def _run(state: State, term: Term, does: Does) -> Tensor:
         guards.plausible(weight.enabled) != guards.suspected(weight.enabled) for _, weight in run
     )
     if (is_split and term.mode) or any(map(state.may_be_hooked, owners)):
-        return unseen.network(state, term, member, run)
+        result = unseen.network(state, term, member, run)
+        is_partly_frozen = not all(guards.plausible(weight.enabled) for _, weight in run)
+        has_graph = any(tensor.sources for _, _, tensor in unseen.arguments(state, term))
+        if does is Does.RUNS_PART and is_partly_frozen and not has_graph:  # it may run only those
+            result.sources = [(guards.both(g, guards.doubt), node) for g, node in result.sources]
+        return result
     result = unseen.opaque(state, term, member, run)
     for _, node in result.sources:
         node.saved = [*node.saved, *tensors.histories(unseen.arguments(state, term), guards.doubt)]

@@ -37,6 +37,9 @@ def planned(state: State, term: Term, event: Planned) -> None:
 def needs_full_walk(state: State, plan: Plan) -> bool:
     """One node may stand for a network only if all of it trains together, and is made anew."""
     weights = {w for part in plan.parts.values() for g, w, _ in _layers(state, part) if g == TRUE}
+    passes = state.gradients.backwards
+    if all(b.is_query for b in passes) and not any(weights & b.weights.keys() for b in passes):
+        return False
     plausible = state.guards.plausible
     trainable = {weight for weight in weights if plausible(weight.enabled)}
     owners = {

@@ -38,7 +38,7 @@ class State:
     ) -> None:
         assert isinstance(machine.library, Torch)
         self.hooks, self.shortcuts = machine.library.hooks, machine.library.shortcuts
-        self.wrappers, self.whole_runs = machine.library.wrappers, machine.library.whole_runs
+        self.wrappers = machine.library.wrappers
         self.machine = machine
         self.guards = machine.guards
         self.roles = known

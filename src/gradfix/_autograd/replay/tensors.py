@@ -26,6 +26,7 @@ from gradfix._torch.events import (
     Context,
     Whole,
 )
+from gradfix._torch.guesses import by_name
 from gradfix._torch.guesses.record import Belief, Guesses
 
 Input = tuple[int, Term, Tensor]
@@ -131,9 +132,17 @@ class Tensors:
             if (linked := both(guard, source_guard))
         ]
 
+    def sources(self, inputs: Iterable[Input]) -> list[tuple[int, Node]]:
+        """Each node once: values that are picked from picks would double the list each time."""
+        found: dict[Node, int] = {}
+        for guard, node, _ in self.edges(inputs):
+            found[node] = self.guards.either(found.get(node, FALSE), guard)
+        return [(guard, node) for node, guard in found.items()]
+
     def weights_in(self, inputs: Iterable[Input]) -> list[tuple[int, Weight]]:
         both = self.guards.both
-        return [(both(g, held), w) for g, _, tensor in inputs for held, w in tensor.weights]
+        found = ((both(g, held), w) for g, _, tensor in inputs for held, w in tensor.weights)
+        return list(dict.fromkeys(found))
 
     def link(
         self, term: Term, inputs: Sequence[Input], weights: Weights = (), saves: int = FALSE
@@ -161,7 +170,10 @@ class Tensors:
         if not needs or (mode != TRUE and not (needs := guards.both(needs, mode))):
             return []
         _, hides, call, unknown = self.surroundings
-        if unknown and not self._guesses.suppose(Belief.PLAIN_CONTEXT, unknown, term):
+        if unknown and (
+            not self._guesses.suppose(Belief.PLAIN_CONTEXT, unknown, term)
+            or by_name.may_switch_off(unknown.name)
+        ):
             needs = guards.both(needs, guards.doubt)
         node = Node(
             term, len(self.nodes), parents, held, saves, hides=hides, context=call, layers=weights

@@ -14,7 +14,7 @@ from gradfix._interp.values import NONE, Function, Kind, Seq, Term, Value, dotte
 from gradfix._torch import roles
 from gradfix._torch.events import Supposed
 from gradfix._torch.guesses import by_name
-from gradfix._torch.guesses.record import Belief
+from gradfix._torch.guesses.record import SHAPE_THE_RUN, Belief
 
 
 def arguments(state: State, term: Term) -> list[Input]:
@@ -38,7 +38,7 @@ def handed_on(state: State, term: Term, name: str, inputs: list[Input]) -> Tenso
     tensors = state.tensors
     tensors.escape(term, inputs)
     training.expose(state, [*networks_given(state, term), *tensors.weights_in(inputs)], inputs)
-    sources = [(edge.guard, edge.node) for edge in tensors.edges(tensors.doubted(inputs))]
+    sources = tensors.sources(tensors.doubted(inputs))
     return Tensor(tensors.recipe_of(term, name), [*sources, *tensors.foreign(term)])
 
 
@@ -160,6 +160,8 @@ def skipped(state: State, term: Term) -> Tensor:
     if term in state.roles.from_factories:
         optimizers.fill(state, term, state.ownership.optimizers[term])
         return Tensor(0, is_inert=True)
+    if term.name:
+        state.suppose(Belief.LEAVES_VARIABLES, term)
     tensors.escape(term, inputs)
     training.note_edit(state, term, term.guard, inputs)
     weights = tensors.network_weights(term.receiver)
@@ -177,7 +179,7 @@ def skipped(state: State, term: Term) -> Tensor:
 
 def supposed(state: State, term: Term, event: Supposed) -> None:
     """A guess that the interpreter has acted on: without it, what is at stake is in doubt."""
-    if state.suppose(event.belief, term):
+    if state.suppose(event.belief, term) or event.belief in SHAPE_THE_RUN:
         return
     tensors = state.tensors
     if event.belief is Belief.CALL_ORDER:

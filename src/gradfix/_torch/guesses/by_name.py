@@ -121,6 +121,11 @@ def may_cut(name: str) -> bool:
     return _CUTTING.search(name) is not None
 
 
+def may_switch_off(context: str) -> bool:
+    """As peft's `disable_adapter` does: what runs inside may then have nothing to train."""
+    return _mentions(context, words("disable frozen freeze inference"))
+
+
 def is_kept_fixed(name: str) -> bool:
     """Of random numbers. This only ever keeps a statement where it is."""
     return _mentions(name, words("fixed fix const constant static ref reference"))

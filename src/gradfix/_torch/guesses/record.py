@@ -22,6 +22,8 @@ class Belief(Enum):
     PLAIN_CALL = "is a torch module with no hooks, and no `__call__` of its own"
     LEAVES_WEIGHTS = "does not freeze or hook the networks that it is given"
     LEAVES_PROGRAM = "adds no hook, and changes no network or optimizer"
+    LEAVES_VARIABLES = "changes no setting, field or container that training reads"
+    REPEATS = "does on its later calls only what it did on the first ones"
     FREEZES = "freezes or thaws the networks that it is given, as its name says"
     PICKS_ALIKE = "treats all parameters of a network alike"
     HOLDS = "holds the weights of the networks that its name suggests"
@@ -53,6 +55,9 @@ DECIDE_ONLY_FIXES = frozenset(
         Belief.NO_LEFTOVERS,
     }
 )
+
+# The interpreter has passed over code for these, so no replay can show what holds without them.
+SHAPE_THE_RUN = frozenset({Belief.LEAVES_VARIABLES, Belief.REPEATS})
 
 
 class Guess(NamedTuple):

@@ -80,9 +80,15 @@ def is_network(value: Value | None) -> bool:
     return all(model is not None and model.does is Does.MAKES_NETWORK for model in made)
 
 
+def _is_cache(term: Term) -> bool:
+    return term.name == "past_key_values" or dotted_name(term.origin.receiver).endswith("Cache")
+
+
 def applies(model: Model, given: Sequence[Value], call: Term) -> bool:
     flags = (call.kwargs[keyword] for keyword in model.unless if keyword in call.kwargs)
     if not all(isinstance(flag, Const) and not flag.value for flag in flags):
+        return False
+    if model.does is Does.RUNS and model.unless and any(map(_is_cache, terms_among(given))):
         return False
     if model.does is Does.MAKES_NETWORK:  # one that is built round another shares its weights
         return model.copies or not any(map(_is_module, terms_among(given)))
