@@ -32,6 +32,29 @@ class Place:
     excerpt: str = ""  # the text of `line`, without its line end
 
 
+class _AsDifference:
+    """Keeps of `after` only what differs: each fix has its own, and a notebook may be huge."""
+
+    _BLOCK = 4096
+
+    def __get__(self, change: FileChange | None, owner: type) -> bytes:
+        if change is None:
+            raise AttributeError("after")  # tells `dataclass` that the field has no default
+        start, middle, end = vars(change)["_difference"]
+        return b"".join((change.before[:start], middle, change.before[end:]))
+
+    def __set__(self, change: FileChange, after: bytes) -> None:
+        before, block = change.before, self._BLOCK
+        shared, head, tail = min(len(before), len(after)), 0, 0
+        while head + block <= shared and before.startswith(after[head : head + block], head):
+            head += block
+        while head + tail + block <= shared and (
+            before[-tail - block : -tail or None] == after[-tail - block : -tail or None]
+        ):
+            tail += block
+        vars(change)["_difference"] = head, after[head : len(after) - tail], len(before) - tail
+
+
 @dataclass(frozen=True, kw_only=True)
 class FileChange:
     """The bytes of one file, before and after."""
@@ -39,7 +62,7 @@ class FileChange:
     path: str  # relative to the working directory, with "/"
     location: Path  # absolute
     before: bytes
-    after: bytes
+    after: _AsDifference = _AsDifference()
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -109,6 +109,20 @@ def heads_on_one_trunk(count: int) -> str:
     return _training(setup, [*body, "optimizer.step()"])
 
 
+def probes_on_one_trunk(count: int) -> str:
+    """The trunk has its own loss and step. Each head then lacks a `.detach()`."""
+    setup = [
+        "trunk = nn.Sequential(nn.Linear(8, 8), nn.Tanh())",
+        "optimizer = torch.optim.Adam(trunk.parameters())",
+    ]
+    body = ["optimizer.zero_grad()", "features = trunk(x)", "features.mean().backward()"]
+    body.append("optimizer.step()")
+    for n in range(count):
+        setup += [f"head{n} = nn.Linear(8, 1)", f"opt{n} = torch.optim.Adam(head{n}.parameters())"]
+        body += [f"opt{n}.zero_grad()", f"head{n}(features).mean().backward()", f"opt{n}.step()"]
+    return _training(setup, body)
+
+
 def flags(count: int) -> str:
     """Each adds a term to the critic's loss. The program crashes whatever they are."""
     options = "".join(

@@ -34,7 +34,7 @@ from gradfix._interp.values import NONE, Instance, Kind, Seq, Table, Term, Value
 from gradfix._source.span import Span
 from gradfix._torch import operations, roles
 from gradfix._torch.guesses import by_name
-from gradfix._torch.guesses.record import Belief, Guesses
+from gradfix._torch.guesses.record import SHAPE_THE_RUN, Belief, Guesses
 from gradfix._torch.modules import is_module
 from gradfix._torch.terms import operation_name
 
@@ -185,6 +185,11 @@ class Trace:
         """The same run, in which whatever is not seen may do anything."""
         state = replay(self._machine, self.roles, {}, Guesses(are_allowed=False))
         return Trace(state, is_open=self.is_open, gap=self.gap)
+
+    @property
+    def is_rough(self) -> bool:
+        """Whether the run has passed over some of the project's code."""
+        return any(guess.belief in SHAPE_THE_RUN for guess in self.guesses.made.values())
 
     def was_assigned(self, owner: Term, attribute: str) -> bool:
         return attribute in self._machine.term_cells.get(owner.origin, ())

@@ -22,6 +22,7 @@ class Strategy(NamedTuple):
     """How a run was made. Two runs can be compared only if they were made alike."""
 
     in_full: frozenset[str] = frozenset()  # the classes for which no shortcut is taken
+    put_off: frozenset[str] = frozenset()  # those that should be, once there is a finding
 
 
 def trace_entry(
@@ -34,6 +35,8 @@ def trace_entry(
     library = Torch(strategy.in_full)
     trace = _traced(Interpreter(project, library, entry.watched, file), entry)
     more = trace.oversimplified
+    if trace.is_rough and not trace.faults:  # its coverage already says that it may miss something
+        return trace, strategy._replace(put_off=frozenset(more))
     # An in-place operation within a forward pass. Once that is mended, a plan might be made.
     callees = (frame.callee for fault in trace.faults for frame in fault.cause.term.frame.stack())
     more.update(callee.cls.name for callee in callees if isinstance(callee, Instance))

@@ -25,7 +25,7 @@ from gradfix._interp.records import Gap
 from gradfix._interp.values import Kind
 from gradfix._rewrite.edits import StatementEdit
 from gradfix._rules.catalog import RULES
-from gradfix._rules.model import Candidate, HoldBack, Report, Rule
+from gradfix._rules.model import Candidate, HoldBack, Report, Rule, Stage
 from gradfix._source.span import Span
 
 Key = tuple[str, Path, int, int]  # a rule's code, and a place in the file as it was read
@@ -67,6 +67,7 @@ class Analysis:
     unresolved: set[str] = field(default_factory=set)  # methods called on unknown objects
     skipped: list[tuple[Span, str]] = field(default_factory=list)  # calls shut by a budget
     is_given_up: bool = False
+    is_rough: bool = False  # it has passed over code, so that none of its fixes is safe
     gap: Gap | None = None
     statements: set[tuple[Path, int]] = field(default_factory=set)  # that ran, by line as read
     followed: dict[Span, Followed] = field(default_factory=dict)
@@ -82,19 +83,33 @@ def function_key(draft: Draft, path: Path, node: ast.AST | None) -> FunctionKey:
 
 
 def analyse(draft: Draft, entry: Entry, like: Analysis | None = None) -> Analysis:
-    return Run(draft, entry, like).analysis
+    analysis = Run(draft, entry, like).analysis
+    while (
+        like is None
+        and analysis.strategy.put_off
+        and any(map(_bears_on_graphs, analysis.proposals))
+    ):
+        in_full, put_off = analysis.strategy
+        analysis = Run(draft, entry, None, Strategy(in_full | put_off)).analysis
+    return analysis
+
+
+def _bears_on_graphs(proposal: Proposal) -> bool:
+    return proposal.rule.stage is not Stage.TIDY or bool(proposal.related_passes)
 
 
 class Run:
     """One run of an entry point. A re-check asks for no more of it than decides the matter."""
 
-    def __init__(self, draft: Draft, entry: Entry, like: Analysis | None) -> None:
+    def __init__(
+        self, draft: Draft, entry: Entry, like: Analysis | None, first: Strategy | None = None
+    ) -> None:
         """`like` is the analysis with which this one will be compared."""
         collect_earlier_runs()
         self._draft, self._entry, self._is_first = draft, entry, like is None
         self._sites = Sites(draft.original_line)
         self._trace: Trace | None = None
-        strategy = like.strategy if like else Strategy()
+        strategy = like.strategy if like else first or Strategy()
         try:
             self._trace, strategy = trace_entry(
                 draft.project, draft.file(entry.path), entry, strategy
@@ -179,6 +194,7 @@ def _note_course(draft: Draft, entry: Entry, trace: Trace, analysis: Analysis) -
         for frame in frames
         if frame.function and frame.function.owner and frame.file.path != entry.path
     }
+    analysis.is_rough = trace.is_rough
     if not entry.function:
         analysis.visited.add((entry.path, 0))
         statements = {e.node: e.frame.file.path for e in trace.executions}

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from gradfix._engine.analysis import Analysis, FunctionKey, analyse, function_key
@@ -12,6 +12,7 @@ from gradfix._engine.outline import Unit
 from gradfix._interp.entries import Entry
 
 OnFailure = Callable[[Path, Exception], None]
+_SHORT = 8  # statements
 
 
 def survey(draft: Draft, points: EntryPoints, on_failure: OnFailure) -> dict[Entry, Analysis]:
@@ -28,12 +29,19 @@ class _Runs:
         self.analyses: dict[Entry, Analysis] = {}
         self._tried: dict[Entry, Analysis | None] = {}
         self._visited: set[FunctionKey] = set()
+        self._roughly_visited: set[FunctionKey] = set()
         self._unresolved: dict[str, set[Path]] = {}  # methods, with the runs that lost them
         self._vetoed: set[tuple[Path, int, int]] = set()
 
-    def from_the_top(self, units: Iterable[Unit]) -> None:
+    def from_the_top(self, units: Sequence[Unit]) -> None:
         """Start anew only at what no run has come to."""
+        callees: dict[Unit, list[Unit]] = {}
         for unit in units:
+            for caller in unit.callers or ():
+                callees.setdefault(caller, []).append(unit)
+        for unit in units:
+            if self._only_wraps_rough_runs(unit, callees.get(unit, ())):
+                continue
             lost_in = self._unresolved.get(unit.name, set())
             if self._is_visited(unit) and not self._points.is_reached_unseen(unit, lost_in):
                 continue
@@ -53,6 +61,14 @@ class _Runs:
         self._keep(entry, analysis)
         return True
 
+    def _only_wraps_rough_runs(self, unit: Unit, callees: Sequence[Unit]) -> bool:
+        """As `def run(**options): main(parse(options))`. What it calls has no safe fix to lose."""
+        if unit.node is None or unit.goes_backward or unit.forward_calls or not callees:
+            return False
+        keys = (function_key(self._draft, callee.file.path, callee.node) for callee in callees)
+        is_plain = not any(callee.owner for callee in callees) and len(unit.node.body) <= _SHORT
+        return is_plain and self._roughly_visited.issuperset(keys)
+
     def _is_visited(self, unit: Unit) -> bool:
         return function_key(self._draft, unit.file.path, unit.node) in self._visited
 
@@ -68,6 +84,8 @@ class _Runs:
     def _keep(self, entry: Entry, analysis: Analysis) -> None:
         self.analyses[entry] = analysis
         self._vetoed |= _vetoed_in(analysis)
+        if analysis.is_rough and analysis.summary.losses:
+            self._roughly_visited |= analysis.visited
         if analysis.summary.gap is None:
             is_test = _is_test(entry.path)
             self._visited |= {

@@ -1,7 +1,7 @@
 """Limits on one run. They count steps, never seconds, so every machine gives the same result."""
 
 STEPS = 120_000
-GUARD_STEPS = 300_000  # of a run or a replay; beyond them, guards are widened sooner
+GUARD_STEPS = 60_000  # of a run or a replay; beyond them, guards are widened sooner
 GUARD_SIZE = 16  # nodes that one condition may add to those around it
 CHOICE_SIZE = 48  # the same, for all options of one value together
 STEPS_PER_CONJUNCTION = 48

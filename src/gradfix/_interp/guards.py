@@ -15,6 +15,7 @@ from gradfix._interp import budgets
 
 FALSE = 0
 TRUE = 1
+_HALF = 29  # bits that hold any guard
 _GROUP = 32  # a rank is a group, shifted by this, and the number of the variable
 
 
@@ -35,13 +36,15 @@ class Remainder(NamedTuple):
 class Guards:
     def __init__(self, budget: int = budgets.GUARD_STEPS) -> None:
         self._nodes: list[tuple[int, int, int]] = [(-1, FALSE, FALSE)]  # variable, low, high
-        self._unique: dict[tuple[int, int, int], int] = {}
-        self._conjunctions: dict[tuple[int, int], int] = {}
+        self._has_passing = [False]  # for each node
+        # Keys are packed into one int: these tables hold most of a large run's memory.
+        self._unique: dict[int, int] = {}
+        self._conjunctions: dict[int, int] = {}
         self._plausible: dict[int, int] = {}
         self._sizes: dict[int, int] = {0: 0}
         self._switches: dict[tuple[Clauses, Clauses], int] = {}
         self.meanings: dict[int, tuple[Clauses, Clauses]] = {}  # of switches: off, and on
-        self._loose: set[tuple[int, int]] = set()  # conjunctions that are no part of a diagram
+        self._loose: set[int] = set()  # conjunctions that are no part of a diagram
         self._patience = 0
         self._expected: list[bool | None] = []
         self._passing: list[bool] = []
@@ -96,7 +99,7 @@ class Guards:
         return {self._tests[variable] for variable in variables & self._tests.keys()}
 
     def is_passing(self, *guards: int) -> bool:
-        return any(self._passing[self._nodes[index][0]] for index in self._nodes_of(*guards))
+        return any(self._has_passing[guard >> 1] for guard in guards)
 
     def size(self, guard: int) -> int:
         known = self._sizes.get(guard >> 1)
@@ -128,7 +131,8 @@ class Guards:
             left, right = right, left
         if left <= TRUE:
             return right if left else FALSE
-        known = self._conjunctions.get((left, right))
+        key = left << _HALF | right
+        known = self._conjunctions.get(key)
         if known is None:
             done = len(self._conjunctions)
             is_spent = done > self._limit
@@ -137,16 +141,16 @@ class Guards:
             try:
                 known = self._conjoin(left, right)
             except _TooLargeError:
-                known = self._conjunctions[left, right] = self._stand_in_for_both(left, right)
-                self._loose.add((left, right))
+                known = self._conjunctions[key] = self._stand_in_for_both(left, right)
+                self._loose.add(key)
         return known
 
     def _stand_in_for_both(self, left: int, right: int) -> int:
         guard = self.switch(((left ^ 1, right ^ 1),), ((left,), (right,)))
         for part in (left, right):
-            self._conjunctions[part, guard] = guard
-            self._conjunctions[part ^ 1, guard] = FALSE
-            self._loose.add((part, guard))
+            self._conjunctions[part << _HALF | guard] = guard
+            self._conjunctions[(part ^ 1) << _HALF | guard] = FALSE
+            self._loose.add(part << _HALF | guard)
         return guard
 
     def switch(self, if_off: Clauses, if_on: Clauses) -> int:
@@ -228,8 +232,9 @@ class Guards:
             return right if left else FALSE
         if left ^ 1 == right:
             return FALSE
-        known = self._conjunctions.get((left, right))
-        if known is not None and (left, right) not in self._loose:
+        key = left << _HALF | right
+        known = self._conjunctions.get(key)
+        if known is not None and key not in self._loose:
             return known
         if len(self._conjunctions) > self._patience:
             raise _TooLargeError
@@ -247,16 +252,19 @@ class Guards:
         elif right & 1:
             right_low, right_high = right_low ^ 1, right_high ^ 1
         low, high = self._conjoin(left_low, right_low), self._conjoin(left_high, right_high)
-        known = self._conjunctions[left, right] = self._node(first, low, high)
+        known = self._conjunctions[key] = self._node(first, low, high)
         return known
 
     def _node(self, variable: int, low: int, high: int) -> int:
         if low == high:
             return low
         negated = low & 1
-        key = (variable, low ^ negated, high ^ negated)
+        low, high = low ^ negated, high ^ negated
+        key = (variable << _HALF | low) << _HALF | high
         guard = self._unique.get(key)
         if guard is None:
             guard = self._unique[key] = len(self._nodes) << 1
-            self._nodes.append(key)
+            self._nodes.append((variable, low, high))
+            passing = self._has_passing
+            passing.append(self._passing[variable] or passing[low >> 1] or passing[high >> 1])
         return guard ^ negated

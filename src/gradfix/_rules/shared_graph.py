@@ -38,6 +38,15 @@ WHY_IT_WORKS = "The graph now lasts until the last backward pass that needs it."
 
 @rule("GF203", "shared-graph", Stage.KEEP, EXPLANATION, WHY_IT_WORKS)
 def check(trace: Trace) -> Iterator[Report]:
+    """Of a row of passes through the same nodes, the last speaks for all: its fix mends them."""
+    found = list(_sharing(trace))
+    outdone = {(cause, frozenset(nodes)) for _, causes, nodes in found for cause in causes[1:]}
+    for diagnosis, causes, nodes in found:
+        if (diagnosis.backward, frozenset(nodes)) not in outdone:
+            yield _report(diagnosis, causes, nodes)
+
+
+def _sharing(trace: Trace) -> Iterator[tuple[Diagnosis, list[Backward], set[Node]]]:
     for diagnosis in diagnoses(trace):
         if diagnosis.outdated and diagnosis.follows_step:
             continue
@@ -52,7 +61,7 @@ def check(trace: Trace) -> Iterator[Report]:
             if isinstance(fault.cause, Backward) and not shared.isdisjoint(fault.nodes)
         ]
         if causes:
-            yield _report(diagnosis, causes, shared)
+            yield diagnosis, causes, shared
 
 
 def _report(diagnosis: Diagnosis, causes: list[Backward], nodes: set[Node]) -> Report:

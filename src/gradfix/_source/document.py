@@ -7,12 +7,13 @@ import re
 from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
 from gradfix._source import encoding, parsing
+from gradfix._source.magics import Masked, mask_magics
 from gradfix._source.reading import UnreadableError, check_size, is_notebook, read_bytes
 from gradfix._source.span import Splice
 from gradfix._source.text import LINE_END, apply_splices, narrowed, opener_for
@@ -175,8 +176,17 @@ def _code_lines(text: str) -> list[str]:
     return [line for line in LINE_END.split(text) if line.strip() not in ("", "...")]
 
 
+@lru_cache(maxsize=4096)  # a notebook is read again after each edit
+def _as_python(cell: str) -> Masked | None:
+    python = mask_magics(cell)
+    if python is None or cell.isspace():
+        return None
+    opener = opener_for(python.code)
+    parsing.parse(opener + python.code, hidden_lines=bool(opener))
+    return python
+
+
 def _join_cells(path: Path, data: bytes) -> Document:
-    from gradfix._source.magics import mask_magics
     from gradfix._source.notebook import code_cells
 
     pieces: list[str] = []
@@ -185,15 +195,14 @@ def _join_cells(path: Path, data: bytes) -> Document:
     for cell, written in code_cells(data).items():
         source = written + "\n"
         check_size(size + len(source))
-        python = mask_magics(source)
-        if python is None or source.isspace():
-            continue
-        opener = opener_for(python.code)
         try:
-            parsing.parse(opener + python.code, hidden_lines=bool(opener))
+            python = _as_python(source)
         except UnreadableError as error:
             masked.append(LeftOut(cell, source, str(error)))
             continue
+        if python is None:
+            continue
+        opener = opener_for(python.code)
         lead = (_CELL_SEPARATOR if pieces else "") + opener
         first_line = line + len(LINE_END.findall(lead))
         parts.append(Part(source, size + len(lead), first_line, cell, python.masks))

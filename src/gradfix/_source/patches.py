@@ -49,7 +49,7 @@ class FilePatch(NamedTuple):
 
 def git_lines(data: bytes) -> list[str]:
     """For git, only a line feed ends a line."""
-    return io.StringIO(data.decode(errors="surrogateescape"), newline="\n").readlines()
+    return [line.decode(errors="surrogateescape") for line in io.BytesIO(data)]
 
 
 def parse(text: str) -> list[FilePatch]:
