@@ -29,6 +29,14 @@ class Suffix:
 
 
 @dataclass(frozen=True)
+class Surround:
+    """`x` becomes `function(x)`, such as `nn.ModuleList([...])`."""
+
+    at: Span
+    function: str
+
+
+@dataclass(frozen=True)
 class Unwrap:
     """An expression gives way to one inside it, as `x.detach()` to `x`, followed by `suffix`."""
 
@@ -63,6 +71,23 @@ class SetKeyword:
 
 
 @dataclass(frozen=True)
+class RenameKeyword:
+    """A call's keyword argument `old` is named `new`."""
+
+    at: Span
+    old: str
+    new: str
+
+
+@dataclass(frozen=True)
+class RenameAttribute:
+    """The attribute expression `a.b` becomes `a.name`, as `.sample` to `.rsample`."""
+
+    at: Span
+    name: str
+
+
+@dataclass(frozen=True)
 class CallModule:
     """The call `m.forward(x)` becomes `m(x)`."""
 
@@ -74,6 +99,14 @@ class OutOfPlace:
     """The statement `x += y` becomes `x = x + y`."""
 
     at: Span
+
+
+@dataclass(frozen=True)
+class AssignmentToCall:
+    """The statement `a.b = v` becomes `a.method(v)`."""
+
+    at: Span
+    method: str
 
 
 @dataclass(frozen=True)
@@ -103,6 +136,23 @@ class Remove:
 
 
 @dataclass(frozen=True)
+class Enclose:
+    """The sibling statements from `at` to `last` go under `with header:`, with their comments."""
+
+    at: Span
+    last: Span
+    header: str
+
+
+@dataclass(frozen=True)
+class Decorate:
+    """The function definition `at` gains `@code` as its innermost decorator."""
+
+    at: Span
+    code: str
+
+
+@dataclass(frozen=True)
 class Carried:
     """A statement on its way elsewhere. A moved one takes its comments along; a copy has none."""
 
@@ -122,7 +172,18 @@ class Relocate:
 
 
 InlineEdit = (
-    Detach | Suffix | Unwrap | Replace | DropArgument | SetKeyword | CallModule | OutOfPlace
+    Detach
+    | Suffix
+    | Surround
+    | Unwrap
+    | Replace
+    | DropArgument
+    | SetKeyword
+    | RenameKeyword
+    | RenameAttribute
+    | CallModule
+    | OutOfPlace
+    | AssignmentToCall
 )
-StatementEdit = Insert | DetachVariable | Remove | Relocate
+StatementEdit = Insert | DetachVariable | Remove | Enclose | Decorate | Relocate
 Edit = InlineEdit | StatementEdit
