@@ -4,10 +4,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+import libcst
 import pytest
 from rewrite.scripts import Script
 
-from gradfix._rewrite import fragments
 from gradfix._rewrite.edits import CallModule, Detach, Insert, OutOfPlace
 from gradfix._rewrite.errors import RewriteError
 
@@ -76,17 +76,19 @@ def test_an_indented_excerpt_keeps_its_depth():
     )
 
 
-def test_libcst_sees_only_fragments(monkeypatch):
-    seen = []
-    parse = fragments.parse_expression
-    monkeypatch.setattr(
-        fragments, "parse_expression", lambda code: seen.append(code) or parse(code)
-    )
-    script = Script("y = m.forward(x)\n" * 300)
-    calls = script.spans(ast.Call)
-    after = script.after(*map(CallModule, calls), *map(Detach, calls))
-    assert after == "y = m(x).detach()\n" * 300
-    assert sum(map(len, seen)) < 2 * len(after)
+@pytest.fixture
+def parsed(monkeypatch):
+    """The modules that libcst is given."""
+    seen, parse = [], libcst.parse_module
+    monkeypatch.setattr(libcst, "parse_module", lambda code: seen.append(code) or parse(code))
+    return seen
+
+
+def test_libcst_sees_only_the_touched_statements(parsed):
+    other = "@d\ndef g():\n  other\n" * 50
+    script = Script(f"{other}def f():\n  a\n  while D(x):\n    b\n    c\n  d\n  e\n{other}")
+    script.rewrite(Detach(script("x")), Insert(script.statement("e"), "after", "new"))
+    assert parsed == ["_\ndef f():\n  _\n  while D(x):\n    _\n  _\n  e\n_\n"]
 
 
 def test_edits_and_errors_do_not_import_libcst():

@@ -38,7 +38,7 @@ from gradfix._rewrite.errors import RewriteError
         ("f(a, r=True,  # why\n  b=2)", "f(a,  # why\n  b=2)"),
         ("f(a,  # why\n  r=True)", "f(a,  # why\n  )"),
         ("f(\n  r=  # why\n  True,\n  b=2)", "f(\n  # why\n  b=2)"),
-        ("f(r=(  # why\n  True), b=2)", "f(# why\n  b=2)"),
+        ("f(r=(  # why\n  True), b=2)", "f(  # why\n  b=2)"),
         (
             "f(  # (a)\n  g=w,  # b, c\n  # d\n  r = True ,  # e, (f)\n  i=h,\n)",
             "f(  # (a)\n  g=w,  # b, c\n  # d\n  # e, (f)\n  i=h,\n)",

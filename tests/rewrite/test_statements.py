@@ -192,9 +192,7 @@ def test_layout(case, newline, final_newline):
 @pytest.mark.parametrize(
     ("before", "edits", "reason"),
     [
-        ("a; \\\n  b\n", remove("b"), "own line"),
         ("if t: a\nfor i in x:\n  b\n", move("for", "after", "a"), "own line"),
-        ("while t: a\n", remove("a"), "own line"),
         ("if t:\n  a\nelif u:\n  b\n", insert("before", "elif"), "own line"),
         ("if t:\n  a\n", move("if", "after", "a"), "into itself"),
         ("a\nb\n", move("a", "after", "a"), "conflict"),
@@ -218,6 +216,9 @@ def test_refusals(before, edits, reason):
         ("a; b; c\nd\n", move("a,c", "after", "d"), "b\nd\na\nc\n"),
         ("a; b\nc\n", move("a,b", "after", "c"), "c\na\nb\n"),
         ("a; b  # note\nc\n", move("a,b", "after", "c"), "# note\nc\na\nb\n"),
+        ("a; \\\n  b\n", remove("b"), "a\n"),
+        ("while t: a  # note\n", remove("a"), "while t: pass  # note\n"),
+        ("if t: a  # note\nb\n", remove("a"), "# note\nb\n"),
         ("a; b\n", insert("after", "a"), "a; new; b\n"),
         ("a\nfor i in x: b\n", move("a", "before", "b"), "for i in x: a; b\n"),
     ],

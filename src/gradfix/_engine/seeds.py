@@ -7,7 +7,6 @@ import re
 from typing import NamedTuple
 
 from gradfix._interp import syntax
-from gradfix._rewrite.lexing import STRING_OR_COMMENT
 from gradfix._torch import spellings
 
 _IN_BYTES = {
@@ -17,7 +16,16 @@ _IN_BYTES = {
     b"training_step": re.compile(rb"def training_step"),
     b"compute_loss": re.compile(rb"def compute_loss\(\s*(self,\s*model\b|$)"),
 }
-_PROSE = re.compile(STRING_OR_COMMENT.pattern.encode(), STRING_OR_COMMENT.flags & ~re.UNICODE)
+_PROSE = re.compile(
+    rb"""
+      \#[^\r\n]*
+    | '''(?:[^'\\]++|\\.|'(?!''))*+'''
+    | \"\"\"(?:[^"\\]++|\\.|"(?!""))*+\"\"\"
+    | '(?:[^'\\\r\n]++|\\\r\n|\\.)*+'
+    | "(?:[^"\\\r\n]++|\\\r\n|\\.)*+"
+    """,
+    re.VERBOSE | re.DOTALL,
+)
 _TRAINER = re.compile(r"^\s*class \w+\([^)]*Trainer\b", re.MULTILINE)
 _ALIAS = re.compile(r"\b(?:backward|grad) as (\w+)")
 

@@ -24,7 +24,6 @@ from gradfix._interp.values import (
     options_of,
     terms_in,
 )
-from gradfix._rewrite.detaching import detaching
 from gradfix._rewrite.edits import DetachVariable, Edit, Insert, Replace
 from gradfix._torch import operations
 from gradfix._torch.terms import operation_name
@@ -163,8 +162,9 @@ class StateCutter:
         nesting = ports.nesting_of(self.trace, value)
         if nesting is None:
             return self._rebuilt(path, value, frame)
-        before, after, _ = detaching(path, nesting, keep_grad=False)
-        return f"{before}{path}{after}"
+        from gradfix._rewrite.codemods.detach import detached_code  # loads libcst
+
+        return detached_code(path, nesting)
 
     def _initial_sum(self, binding: Binding) -> str | None:
         """How a running total, or a list of losses, began."""

@@ -3,19 +3,24 @@
 from __future__ import annotations
 
 import ast
-from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from gradfix._rewrite import lexing
-from gradfix._rewrite.blocks import all_patches
-from gradfix._rewrite.edits import DropArgument, Edit, Relocate, Unwrap
+import libcst as cst
+
+from gradfix._rewrite.editor import edited_module
+from gradfix._rewrite.edits import Edit
 from gradfix._rewrite.errors import RewriteError
+from gradfix._rewrite.ledger import Ledger
 from gradfix._rewrite.origins import Origins
-from gradfix._rewrite.pieces import Patch, Piece, joined, narrowed
+from gradfix._rewrite.outline import outline
+from gradfix._rewrite.pieces import Piece, joined, splices_of
+from gradfix._rewrite.printing import printed
 from gradfix._rewrite.source import Source
+from gradfix._rewrite.targets import spans_of, whole_statements
+from gradfix._rewrite.tree import Tree
 from gradfix._source.document import Document, UnreadableError
-from gradfix._source.span import Span, Splice
+from gradfix._source.span import Splice
 
 
 class Rewritten(NamedTuple):
@@ -29,8 +34,6 @@ class Rewritten(NamedTuple):
 def rewrite(document: Document, tree: ast.Module, edits: Sequence[Edit]) -> Rewritten:
     """Make the edits in `document`, whose tree is `tree`, or raise `RewriteError`."""
     source, pieces, changed = _patched(document, tree, edits)
-    if lost := _comments(document.text) - _comments(changed.text):
-        raise RewriteError(f"the comment `{next(iter(lost))}` would be lost")
     try:
         return Rewritten(changed, changed.parse(), Origins(source.text, pieces, changed.text))
     except UnreadableError as error:
@@ -45,51 +48,33 @@ def preview(document: Document, tree: ast.Module, edits: Sequence[Edit]) -> byte
 def _patched(
     document: Document, tree: ast.Module, edits: Sequence[Edit]
 ) -> tuple[Source, Sequence[Piece], Document]:
-    edits = list(dict.fromkeys(edits))
-    source = Source(document.text, tree, _spans(edits))
+    source = Source(document.text, tree, spans_of(edits))
     try:
-        patches = all_patches(source, edits)
+        pieces = _transformed(source, list(dict.fromkeys(edits)))
     except RecursionError:
-        raise RewriteError("the edits are nested too deeply") from None
-    pieces = source.patched(0, len(source.text), patches)
-    text = joined(pieces)
-    if source.padding:
-        text = text.removesuffix("\n").removesuffix("\r")
+        raise RewriteError("the code to be edited is nested too deeply") from None
+    except (cst.ParserSyntaxError, cst.CSTValidationError) as error:
+        raise RewriteError(f"libcst refuses the code: {str(error).splitlines()[0]}") from error
     try:
-        return source, pieces, document.spliced(_splices(source, patches, text))
+        return source, pieces, document.spliced(_splices(source, pieces))
     except (UnreadableError, ValueError) as error:
         raise RewriteError(str(error)) from error
 
 
-def _spans(edits: Sequence[Edit]) -> Iterator[Span]:
-    for edit in edits:
-        yield edit.at
-        if isinstance(edit, Unwrap):
-            yield edit.keep
-        elif isinstance(edit, DropArgument):
-            yield edit.value
-        elif isinstance(edit, Relocate):
-            for carried in edit.statements:
-                yield from (carried.statement, carried.under or carried.statement)
-                yield from _spans(carried.edits)
+def _transformed(source: Source, edits: Sequence[Edit]) -> list[Piece]:
+    found = (source.find(at, statement=kind) for at in spans_of(edits) for kind in (True, False))
+    shown = outline(source, filter(None, found), whole_statements(source, edits))
+    tree, ledger = Tree(source, shown), Ledger()
+    return printed(tree, ledger, edited_module(tree, ledger, edits))
 
 
-def _comments(text: str) -> Counter[str]:
-    return Counter(match[0].rstrip() for match in lexing.comments(text))
-
-
-def _splices(source: Source, patches: list[Patch], new: str) -> list[Splice]:
-    splices: list[Splice] = []
-    for patch in patches:
-        for splice in narrowed(patch):
-            if splices and splices[-1].end == splice.start:
-                last = splices.pop()
-                splice = Splice(last.start, splice.end, last.text + splice.text)
-            splices.append(splice)
+def _splices(source: Source, pieces: Sequence[Piece]) -> list[Splice]:
+    splices = list(splices_of(pieces, len(source.text)))
     old = source.text.removesuffix(source.padding)
     if splices and splices[-1].end > len(old):
         # It touches a final line end that the document does not have.
         splices.pop()
+        new = joined(pieces).removesuffix("\n").removesuffix("\r")
         start = splices[-1].end if splices else 0
         tail = new[start + sum(len(each.text) - (each.end - each.start) for each in splices) :]
         pairs = list(zip(old[start:], tail, strict=False))

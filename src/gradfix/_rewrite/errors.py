@@ -7,3 +7,11 @@ class RewriteError(Exception):
     def __init__(self, reason: str) -> None:
         super().__init__(reason)
         self.reason = reason
+
+
+def conflict(line: int) -> RewriteError:
+    return RewriteError(f"two edits conflict on line {line}")
+
+
+def entangled(line: int) -> RewriteError:
+    return RewriteError(f"the statement on line {line} does not have its own line")

@@ -1,4 +1,4 @@
-"""The old text and its tree, addressed by character offsets."""
+"""The old text and its `ast`, addressed by character offsets."""
 
 from __future__ import annotations
 
@@ -7,39 +7,37 @@ import functools
 import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator
+from itertools import chain
 
-from gradfix._rewrite import lexing
 from gradfix._rewrite.errors import RewriteError
-from gradfix._rewrite.pieces import Patch, Piece
 from gradfix._source.span import Span
+from gradfix._source.text import BLOCK_OPENER, LINE_END
 
 Node = ast.expr | ast.stmt
-_SPACE = " \t\f\r\n\\"
 _INDENT = re.compile(r"(?:[ \t]*\f)*([ \t]*)")
 
 
 @functools.lru_cache(maxsize=1)  # each fix in a file is also made by itself, for its own diff
-def _lexed(text: str) -> tuple[str, list[int], list[tuple[int, int]]]:
-    comments = [match.span() for match in lexing.comments(text)]
-    return lexing.without_comments(text), lexing.line_starts(text), comments
+def _line_starts(text: str) -> list[int]:
+    return [0, *(match.end() for match in LINE_END.finditer(text))]
 
 
 class Source:
     """Lines count from 1, and the last one is given a line end if it has none."""
 
     def __init__(self, text: str, tree: ast.Module, wanted: Iterable[Span]) -> None:
-        first = lexing.NEWLINE.search(text)
+        first = LINE_END.search(text)
         self.padding = "" if text.endswith(("\r", "\n")) else first[0] if first else "\n"
         self.text = text + self.padding
-        self.code, self.starts, self._comments = _lexed(self.text)
-        self.last_line = len(self.starts) - 1
+        self.tree = tree
         self.parents: dict[ast.AST, ast.AST] = {}
+        self._starts = _line_starts(self.text)
         self._places: dict[ast.AST, tuple[list[ast.stmt], int]] = {}
         self._nodes: dict[tuple[bool, int, int, int | None, int | None], Node] = {}
-        self._index(tree, sorted({span.line for span in wanted}))
+        self._index(sorted({span.line for span in wanted}))
 
-    def _index(self, tree: ast.Module, lines: list[int]) -> None:
-        pending: list[ast.AST] = [tree]
+    def _index(self, lines: list[int]) -> None:
+        pending: list[ast.AST] = [self.tree]
         while pending:
             node = pending.pop()
             if isinstance(node, ast.stmt):
@@ -83,71 +81,53 @@ class Source:
         """The block that holds a statement, and its index there."""
         return self._places[statement]
 
+    def is_elif(self, statement: ast.stmt) -> bool:
+        return isinstance(statement, ast.If) and self.text.startswith("elif", self.start(statement))
+
     def start(self, node: Node) -> int:
-        if decorators := getattr(node, "decorator_list", None):
-            return self.code.rindex("@", 0, self.start(decorators[0]))
-        return self._offset(node.lineno, node.col_offset)
+        return self.offset(node.lineno, node.col_offset)
+
+    def start_with_decorators(self, statement: ast.stmt) -> int:
+        if not (decorators := getattr(statement, "decorator_list", None)):
+            return self.start(statement)
+        line = decorators[0].lineno
+        while self.text[start := self._margin(line).end()] != "@":
+            line -= 1
+        return start
 
     def end(self, node: Node) -> int:
-        return self._offset(node.end_lineno or 0, node.end_col_offset or 0)
+        return self.offset(node.end_lineno or 0, node.end_col_offset or 0)
 
-    def _offset(self, line: int, column: int) -> int:
-        start = self.starts[line - 1]
+    def offset(self, line: int, column: int) -> int:
+        start = self._starts[line - 1]
         return start + len(
             self.text[start : start + column].encode()[:column].decode(errors="ignore")
         )
 
     def line_of(self, offset: int) -> int:
-        return bisect_right(self.starts, offset)
-
-    def line_start(self, line: int) -> int:
-        return self.starts[line - 1]
-
-    def line(self, line: int) -> str:
-        return self.text[self.starts[line - 1] : self.starts[line]]
+        return bisect_right(self._starts, offset)
 
     def newline(self, offset: int) -> str:
         """The line end in use at an offset."""
-        line = self.line(self.line_of(offset))
-        return line[len(line.rstrip("\r\n")) :]
+        end = self._starts[min(self.line_of(offset), len(self._starts) - 1)]
+        return "\r\n" if self.text.endswith("\r\n", 0, end) else self.text[end - 1]
 
-    def indent(self, offset: int) -> str:
-        """The indentation of the line at an offset. A form feed starts the count again."""
-        match = _INDENT.match(self.text, self.line_start(self.line_of(offset)))
-        return match[1] if match else ""
+    def indent(self, line: int) -> str:
+        return self._margin(line)[1]
 
-    def starts_line(self, offset: int) -> bool:
-        return not self.text[self.line_start(self.line_of(offset)) : offset].strip(" \t\f")
+    def indent_step(self, statement: ast.stmt) -> str:
+        """What a block adds to the indentation, near this statement or else in the file."""
+        for owner in chain(self.lineage(statement), self.tree.body):
+            if not (isinstance(owner, ast.stmt) and (body := getattr(owner, "body", None))):
+                continue
+            outer, inner = self.indent(owner.lineno), self.indent(body[0].lineno)
+            is_opener = self.text.startswith(BLOCK_OPENER, self.start(owner))
+            if len(outer) < len(inner) == body[0].col_offset and not is_opener:
+                return inner.removeprefix(outer)
+        return "\t" if "\t" in self.indent(statement.lineno) else "    "
 
-    def comments(self, start: int, end: int) -> list[Piece]:
-        first, last = (bisect_left(self._comments, (offset,)) for offset in (start, end))
-        return [self.kept(*span) for span in self._comments[first:last]]
-
-    def previous_token(self, offset: int) -> int:
-        """The offset of the last character of code before `offset`, or -1."""
-        offset -= 1
-        while offset >= 0 and self.code[offset] in _SPACE:
-            offset -= 1
-        return offset
-
-    def next_token(self, offset: int, skipping: str = "") -> int:
-        """The offset of the first character of code from `offset` on, or of the last line end."""
-        while offset < len(self.code) - 1 and self.code[offset] in _SPACE + skipping:
-            offset += 1
-        return offset
-
-    def kept(self, start: int, end: int) -> Piece:
-        return Piece(self.text[start:end], start, kept=True)
-
-    def patched(self, start: int, end: int, patches: Iterable[Patch]) -> list[Piece]:
-        """A stretch of the text with patches made. Insertions at one place keep their order."""
-        pieces: list[Piece] = []
-        for patch in sorted(patches, key=lambda patch: patch[:2]):
-            if patch.start < start or patch.end > end:
-                raise self.conflict(patch.start)
-            pieces += [self.kept(start, patch.start), *patch.pieces]
-            start = patch.end
-        return [piece for piece in [*pieces, self.kept(start, end)] if piece.text]
-
-    def conflict(self, offset: int) -> RewriteError:
-        return RewriteError(f"two edits conflict on line {self.line_of(offset)}")
+    def _margin(self, line: int) -> re.Match[str]:
+        """A form feed starts the indentation again."""
+        match = _INDENT.match(self.text, self._starts[line - 1])
+        assert match is not None
+        return match

@@ -2,58 +2,40 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
+from itertools import groupby
 
-from gradfix._rewrite.layout import is_blank
-from gradfix._rewrite.pieces import Patch
-from gradfix._rewrite.source import Source
+import libcst as cst
 
-
-class Hole(NamedTuple):
-    """Lines that vanish with nothing in their place."""
-
-    first: int
-    last: int
-    opens_block: bool
-    closes_block: bool
+from gradfix._rewrite.paragraphs import Paragraph, Row
+from gradfix._rewrite.tree import Tree
 
 
-def spare_blank_lines(source: Source, holes: list[Hole]) -> Iterator[Patch]:
-    for run in _runs(source, sorted(holes)):
-        gaps = [_blanks_above(source, hole.first) for hole in run]
-        gaps.append(_blanks_below(source, run[-1].last))
-        closing = [index for index, hole in enumerate(run) if hole.closes_block]
-        if closing:
-            staying = max(gaps[closing[-1] + 1 :], key=len)
+def is_blank(tree: Tree, row: Row) -> bool:
+    """A line with a form feed is not: it is a page break."""
+    if not isinstance(row, cst.EmptyLine) or row.comment:
+        return False
+    return row not in tree.ranges or "\f" not in tree.text_of(row)
+
+
+def is_set_apart(tree: Tree, paragraph: Paragraph) -> bool:
+    """Whether it opens with a blank line and a comment. It then keeps a blank line above it."""
+    return bool(paragraph.heading and paragraph.loose) and is_blank(tree, paragraph.loose[-1])
+
+
+def closed_up(tree: Tree, rows: Sequence[Row | None]) -> Iterator[Row]:
+    """The rows of a block without its holes, `None`. Of the gaps around them, one stays."""
+    places = [index for index, row in enumerate(rows) if not isinstance(row, cst.EmptyLine)]
+    for _, run in groupby(enumerate(rows), lambda pair: not pair[1] or is_blank(tree, pair[1])):
+        gaps: list[list[Row]] = [[]]
+        holes = []
+        for index, row in run:
+            if row is None:
+                holes.append(index)
+                gaps.append([])
+            else:
+                gaps[-1].append(row)
+        if places[-1] in holes:
+            yield from gaps[-1]
         else:
-            staying = gaps[0] if run[0].opens_block else max(gaps, key=len)
-        for gap in gaps:
-            if gap and gap is not staying:
-                yield Patch(source.line_start(gap.start), source.line_start(gap.stop))
-
-
-def _runs(source: Source, holes: list[Hole]) -> Iterator[list[Hole]]:
-    """Holes with only blank lines between them."""
-    run: list[Hole] = []
-    for hole in holes:
-        if run and _blanks_below(source, run[-1].last).stop != hole.first:
-            yield run
-            run = []
-        run.append(hole)
-    if run:
-        yield run
-
-
-def _blanks_above(source: Source, line: int) -> range:
-    first = line
-    while is_blank(source, first - 1):
-        first -= 1
-    return range(first, line)
-
-
-def _blanks_below(source: Source, line: int) -> range:
-    last = line
-    while is_blank(source, last + 1):
-        last += 1
-    return range(line + 1, last + 1)
+            yield from gaps[0] if places[0] in holes else max(gaps, key=len)

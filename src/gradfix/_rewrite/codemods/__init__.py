@@ -1,0 +1,1 @@
+"""One libcst transformer for each kind of edit."""
