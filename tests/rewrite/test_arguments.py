@@ -1,7 +1,7 @@
 import pytest
 from rewrite.scripts import Script
 
-from gradfix._rewrite.edits import CallModule, Detach, DropArgument, SetKeyword
+from gradfix._rewrite.edits import CallModule, Detach, DropArgument, RenameKeyword, SetKeyword
 from gradfix._rewrite.errors import RewriteError
 
 
@@ -70,6 +70,27 @@ def test_set_keyword(before, after):
     assert script.after(SetKeyword(script.call(), "k", "1")) == after
 
 
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("f(old=1)", "f(new=1)"),
+        ("f(old, old = old, **old)", "f(old, new = old, **old)"),
+        ("f(g(old=1), old=2)", "f(g(old=1), new=2)"),
+        ("f(\r\n\t'é',\r\n\told=1,  # old\r\n)", "f(\r\n\t'é',\r\n\tnew=1,  # old\r\n)"),
+    ],
+)
+def test_rename_keyword(before, after):
+    script = Script(before)
+    assert script.after(RenameKeyword(script.call(), "old", "new")) == after
+
+
+def test_a_keyword_is_renamed_among_other_edits():
+    script = Script("f(a=x, b=y)")
+    call = script.call()
+    edits = RenameKeyword(call, "a", "b"), DropArgument(call, script("y")), Detach(script("x"))
+    assert script.after(*edits) == "f(b=x.detach())"
+
+
 def test_many_edits_of_one_call():
     script = Script("m.forward(x, a=1, b=2)")
     call = script.call()
@@ -85,6 +106,9 @@ def test_many_edits_of_one_call():
         (lambda s: [DropArgument(s.call(), s("x")), Detach(s("x"))], "conflict"),
         (lambda s: [DropArgument(s.call(), s("x")), SetKeyword(s.call(), "k", "1")], "conflict"),
         (lambda s: [SetKeyword(s.call(), "n", "1"), SetKeyword(s.call(), "n", "2")], "conflict"),
+        (lambda s: [RenameKeyword(s.call(), "b", "n")], "no keyword `b`"),
+        (lambda s: [RenameKeyword(s.call(), "k", "n"), SetKeyword(s.call(), "n", "1")], "conflict"),
+        (lambda s: [SetKeyword(s.call(), "n", "1"), RenameKeyword(s.call(), "k", "n")], "already"),
         (lambda s: [DropArgument(s.call(), s("f"))], "no such argument"),
         (lambda s: [DropArgument(s.call(), s("*a"))], "starred"),
     ],

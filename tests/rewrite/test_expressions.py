@@ -4,7 +4,17 @@ import sys
 import pytest
 from rewrite.scripts import Script
 
-from gradfix._rewrite.edits import CallModule, Detach, OutOfPlace, Replace, Suffix, Unwrap
+from gradfix._rewrite.edits import (
+    AssignmentToCall,
+    CallModule,
+    Detach,
+    OutOfPlace,
+    RenameAttribute,
+    Replace,
+    Suffix,
+    Surround,
+    Unwrap,
+)
 from gradfix._rewrite.errors import RewriteError
 
 
@@ -36,6 +46,13 @@ from gradfix._rewrite.errors import RewriteError
         ("f'{x:.2f} {y}'", "x", "f'{x.detach():.2f} {y}'"),
         ("f'é # {a + b!r}'", "a + b", "f'é # {(a + b).detach()!r}'"),
         ("D('损失😀', x)", "x", "D('损失😀', x.detach())"),
+        ("D(0.5)", "0.5", "D((0.5).detach())"),
+        ("y = x if[a]else b", "[a]", "y = x if[a].detach()else b"),
+        ("return(x)", "x", "return(x.detach())"),
+        ("try: a\nexcept x : b", "x", "try: a\nexcept x.detach() : b"),
+        ("\fD(a\f+ b,\n \n\f c)", "a\f+ b", "\fD((a\f+ b).detach(),\n \n\f c)"),
+        ("if (t and a\n  .b): c", "a\n  .b", "if (t and a\n  .b.detach()): c"),
+        ("match t:\n  case 1 if x: a", "x", "match t:\n  case 1 if x.detach(): a"),
         ("@wrap(x)\ndef f(): pass", "x", "@wrap(x.detach())\ndef f(): pass"),
     ],
 )
@@ -101,6 +118,10 @@ def test_containers_are_detached_item_by_item(code, nesting, after):
         ("x ** 2", lambda s: Replace(s("x"), "-b"), "(-b) ** 2"),
         ("f(x)", lambda s: Replace(s("x"), "a, b"), "f((a, b))"),
         ("f(x for x in y)", lambda s: Replace(s("(x for x in y)"), "y"), "f(y)"),
+        ("if x: a", lambda s: Replace(s("x"), "b or c"), "if b or c: a"),
+        ("a if[x]else b", lambda s: Replace(s("[x]"), "c"), "a if c else b"),
+        ("a if(x)else b", lambda s: Replace(s("x"), "lambda: c"), "a if (lambda: c) else b"),
+        ("if t:\n  f(x)", lambda s: Replace(s("x"), "g(\n    a)"), "if t:\n  f(g(\n    a))"),
         ("x = f()", lambda s: Replace(s("x"), "fresh"), "fresh = f()"),
         ("x.relu_()  # why", lambda s: Replace(s.call(), "x = x.relu()"), "x = x.relu()  # why"),
         ("a; x = 1; b", lambda s: Replace(s.statement("x"), "y = 2"), "a; y = 2; b"),
@@ -134,6 +155,61 @@ def test_out_of_place(before, after):
 
 
 @pytest.mark.parametrize(
+    ("before", "target", "after"),
+    [
+        ("y = [a, b]  # why", "[a, b]", "y = nn.List([a, b])  # why"),
+        ("[\r\n\ta,  # why\r\n]", "[\r\n\ta,  # why\r\n]", "nn.List([\r\n\ta,  # why\r\n])"),
+        ("y = a + b", "a + b", "y = nn.List(a + b)"),
+        ("y = 2 * (a + b)", "a + b", "y = 2 * nn.List(a + b)"),
+        ("y = (  # why\n  a\n)", "a", "y = nn.List(  # why\n  a\n)"),
+        ("y = a, b", "a, b", "y = nn.List((a, b))"),
+        ("y = (a, b)", "(a, b)", "y = nn.List((a, b))"),
+        ("y = yield a", "yield a", "y = nn.List((yield a))"),
+        ("f(a for a in b)", "(a for a in b)", "f(nn.List(a for a in b))"),
+        ("f(*a)", "a", "f(*nn.List(a))"),
+        ("return(a)", "a", "return nn.List(a)"),
+    ],
+)
+def test_surround(before, target, after):
+    script = Script(before)
+    assert script.after(Surround(script(target), "nn.List")) == after
+
+
+@pytest.mark.parametrize(
+    ("before", "target", "after"),
+    [
+        ("d.sample()", "d.sample", "d.rsample()"),
+        ("d.sample.sample", "d.sample", "d.rsample.sample"),
+        ("N('é') . sample ()", "N('é') . sample", "N('é') . rsample ()"),
+        ("(d  # why\n  .sample())", "d  # why\n  .sample", "(d  # why\n  .rsample())"),
+        ("d.sample = 1", "d.sample", "d.rsample = 1"),
+        ("f'{d.sample()}'", "d.sample", "f'{d.rsample()}'"),
+    ],
+)
+def test_rename_attribute(before, target, after):
+    script = Script(before)
+    assert script.after(RenameAttribute(script(target), "rsample")) == after
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("p.data = v  # why", "p.copy_(v)  # why"),
+        ("self.w[0].data=a + b; c", "self.w[0].copy_(a + b); c"),
+        ("p.data = a, b", "p.copy_((a, b))"),
+        ("p.data = yield", "p.copy_((yield))"),
+        ("p.data = (  # why\r\n\ta\r\n)", "p.copy_(  # why\r\n\ta\r\n)"),
+        ("p.data = \\\n  v", "p.copy_(v)"),
+        ("(a or b).data = v", "(a or b).copy_(v)"),
+        ("(p\n .data) = v", "(p\n .copy_)(v)"),
+    ],
+)
+def test_assignment_to_call(before, after):
+    script = Script(before)
+    assert script.after(AssignmentToCall(script.statement(""), "copy_")) == after
+
+
+@pytest.mark.parametrize(
     ("before", "edits", "after"),
     [
         (
@@ -144,6 +220,22 @@ def test_out_of_place(before, after):
                 CallModule(s.call()),
             ],
             "D(G(z).detach())",
+        ),
+        ("D(x)", lambda s: [Surround(s("x"), "f"), Detach(s("x"))], "D(f(x).detach())"),
+        ("D(x)", lambda s: [Detach(s("x")), Surround(s("x"), "f")], "D(f(x.detach()))"),
+        (
+            "d.a",
+            lambda s: [Suffix(s("d.a"), "()"), RenameAttribute(s("d.a"), "b"), Detach(s("d"))],
+            "d.detach().b()",
+        ),
+        (
+            "p.a = v",
+            lambda s: [
+                AssignmentToCall(s.statement("p"), "m"),
+                Detach(s("v")),
+                Replace(s("p"), "q"),
+            ],
+            "q.m(v.detach())",
         ),
         ("D(x)", lambda s: [Detach(s("x")), Detach(s("x"))], "D(x.detach())"),
         ("D(x)", lambda s: [Detach(s("x")), Replace(s("x"), "a + b")], "D((a + b).detach())"),
@@ -174,6 +266,19 @@ def test_edits_nest(before, edits, after):
         ("x = 1", lambda s: [Detach(s("x"))], "would not parse"),
         ("V(x,  # why\n y)", lambda s: [Unwrap(s.call(), s("x"))], "`# why` would be lost"),
         ("D(xs := G())", lambda s: [Detach(s("xs := G()"), ("list",))], ":="),
+        ("a.b", lambda s: [RenameAttribute(s("a.b"), name) for name in "cd"], "conflict"),
+        ("a.b()", lambda s: [RenameAttribute(s("a.b"), "c"), CallModule(s.call())], "conflict"),
+        ("a.b", lambda s: [RenameAttribute(s("a"), "c")], "not an attribute"),
+        ("a.b", lambda s: [RenameAttribute(s("a.b"), "c d")], "not be valid"),
+        ("a.b = 1", lambda s: [AssignmentToCall(s.statement("a"), m) for m in "cd"], "conflict"),
+        (
+            "a.b = 1",
+            lambda s: [AssignmentToCall(s.statement("a"), "m"), RenameAttribute(s("a.b"), "c")],
+            "conflict",
+        ),
+        ("a.b = c = 1", lambda s: [AssignmentToCall(s.statement("a"), "m")], "one attribute"),
+        ("a.b += 1", lambda s: [AssignmentToCall(s.statement("a"), "m")], "not a plain assignment"),
+        ("x[1:]", lambda s: [Detach(s("1:"))], "by itself"),
         ("x[f()] += 1", lambda s: [OutOfPlace(s.statement("x"))], "twice"),
         ("f'{x = }'", lambda s: [Detach(s("x"))], "prints the code"),
     ],

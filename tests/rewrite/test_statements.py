@@ -2,9 +2,12 @@ import pytest
 from rewrite.scripts import Script
 
 from gradfix._rewrite.edits import (
+    AssignmentToCall,
     Carried,
+    Decorate,
     Detach,
     DetachVariable,
+    Enclose,
     Insert,
     Relocate,
     Remove,
@@ -27,6 +30,15 @@ def insert(side, anchor):
 
 def remove(*starts):
     return lambda s: [Remove(s.statement(start)) for start in starts]
+
+
+def enclose(*ranges):
+    """Each range is two letters, with which its first and its last statement start."""
+    return lambda s: [Enclose(s.statement(at), s.statement(last), "c()") for at, last in ranges]
+
+
+def decorate(start):
+    return lambda s: [Decorate(s.statement(start), "d()")]
 
 
 CASES = {
@@ -173,6 +185,87 @@ CASES = {
         remove("a", "b"),
         "if t:\n  pass\nelif u:\n  pass\n",
     ),
+    "only comments are left": ("# h\na  # p\n", remove("a"), "# h\n# p\n"),
+    "enclose in four spaces by default": (
+        "a\nb\nd\n",
+        enclose("ab"),
+        "with c():\n    a\n    b\nd\n",
+    ),
+    "enclose in the file's style": (
+        "a\nif t:\n\tb\n",
+        enclose("aa"),
+        "with c():\n\ta\nif t:\n\tb\n",
+    ),
+    "enclose in the block's style": (
+        "if t:\n\tx\nif u:\n  a\n",
+        enclose("aa"),
+        "if t:\n\tx\nif u:\n  with c():\n    a\n",
+    ),
+    "enclose takes comments along": (
+        "x\n\n# %%\n# h\na  # p\n\n \n# q\nb\n  # end\n# next\ny\n",
+        enclose("ab"),
+        "x\n\n# %%\nwith c():\n    # h\n    a  # p\n\n \n    # q\n    b\n      # end\n# next\ny\n",
+    ),
+    "enclose compound statements": (
+        "for i in r:\n  x\n\n  y\n@e\ndef g(): z\nb\n",
+        enclose("fb"),
+        "with c():\n  for i in r:\n    x\n\n    y\n  @e\n  def g(): z\n  b\n",
+    ),
+    "enclose shifts continuation lines but not strings": (
+        "a = f('''x\n y''', f'''\n{z}''',\n\n  1) + \\\n  2\n",
+        enclose("aa"),
+        "with c():\n    a = f('''x\n y''', f'''\n{z}''',\n\n      1) + \\\n      2\n",
+    ),
+    "enclose a whole joined line": (
+        "a; b  # p\nx\n",
+        enclose("ab"),
+        "with c():\n    a; b  # p\nx\n",
+    ),
+    "enclose between semicolons": (
+        "# h\nx; a; b; y  # p\n",
+        enclose("ab"),
+        "# h\nx\nwith c():\n    a; b\ny  # p\n",
+    ),
+    "enclose in a one-line suite": (
+        "if t:\n  for i in r: a; y  # p\n  else: z\n",
+        enclose("aa"),
+        "if t:\n  for i in r:\n    with c():\n      a\n    y  # p\n  else: z\n",
+    ),
+    "enclose around a page break": ("a\n\f\nb\n", enclose("ab"), "with c():\n    a\n\f\n    b\n"),
+    "enclosures nest and adjoin": (
+        "a\nb\nd\n",
+        enclose("aa", "ab", "dd"),
+        "with c():\n    with c():\n        a\n    b\nwith c():\n    d\n",
+    ),
+    "enclose with other edits": (
+        "a.data = x\ng\nb\nm\n",
+        lambda s: [
+            *enclose("ab")(s),
+            AssignmentToCall(s.statement("a"), "copy_"),
+            Detach(s("x")),
+            Remove(s.statement("g")),
+            s.relocate("m", "after", "a"),
+            Insert(s.statement("a"), "before", "first"),
+            Insert(s.statement("b"), "after", "last"),
+        ],
+        "first\nwith c():\n    a.copy_(x.detach())\n    m\n    b\nlast\n",
+    ),
+    "an enclosure travels with a move but not with a copy": (
+        "if t:\n  a\nb\n",
+        lambda s: enclose("aa")(s) + copy("if", "after", "b")(s) + move("if", "after", "b")(s),
+        "b\nif t:\n  a\nif t:\n  with c():\n    a\n",
+    ),
+    "decorate": ("# h\ndef f(): a\n", decorate("def"), "# h\n@d()\ndef f(): a\n"),
+    "decorate innermost": (
+        "class C:\n\t@e  # p\n\t# q\n\tasync def f():\n\t\ta\n",
+        decorate("async"),
+        "class C:\n\t@e  # p\n\t@d()\n\t# q\n\tasync def f():\n\t\ta\n",
+    ),
+    "decorate with other edits": (
+        "def f():\n  x\n",
+        lambda s: [*decorate("def")(s), *insert("before", "def")(s), Detach(s("x"))],
+        "new\n@d()\ndef f():\n  x.detach()\n",
+    ),
 }
 
 
@@ -195,6 +288,16 @@ def test_layout(case, newline, final_newline):
         ("if t: a\nfor i in x:\n  b\n", move("for", "after", "a"), "own line"),
         ("if t:\n  a\nelif u:\n  b\n", insert("before", "elif"), "own line"),
         ("if t:\n  a\n", move("if", "after", "a"), "into itself"),
+        ("a\nb\n", enclose("ba"), "not siblings"),
+        ("a\nif t:\n  b\n", enclose("ab"), "not siblings"),
+        ("a\nb\nd\n", enclose("ab", "bd"), "conflict"),
+        ("a\nb\n", lambda s: enclose("ab")(s) + remove("a")(s), "conflict"),
+        ("a\nb\n", lambda s: enclose("ab")(s) + remove("b")(s), "conflict"),
+        ("a\nb\n", lambda s: enclose("aa")(s) + move("a", "after", "b")(s), "conflict"),
+        ("a\n", lambda s: [Enclose(s.statement("a"), s.statement("a"), "c: d #")], "one line"),
+        ("a(f'''{x\n=}''')\n", enclose("aa"), "prints code"),
+        ("class C: a\n", decorate("class"), "not a function"),
+        ("def f(): a\n", lambda s: decorate("def")(s) + remove("def")(s), "conflict"),
         ("a\nb\n", move("a", "after", "a"), "conflict"),
         ("a\nb\n", lambda s: move("a", "after", "b")(s) + remove("a")(s), "conflict"),
         ("a(x)\n", lambda s: [*remove("a")(s), Detach(s("x"))], "conflict"),

@@ -10,7 +10,7 @@ import libcst as cst
 
 from gradfix._rewrite.editor import edited_module
 from gradfix._rewrite.edits import Edit
-from gradfix._rewrite.errors import RewriteError
+from gradfix._rewrite.errors import RewriteError, too_deep
 from gradfix._rewrite.ledger import Ledger
 from gradfix._rewrite.origins import Origins
 from gradfix._rewrite.outline import outline
@@ -52,9 +52,9 @@ def _patched(
     try:
         pieces = _transformed(source, list(dict.fromkeys(edits)))
     except RecursionError:
-        raise RewriteError("the code to be edited is nested too deeply") from None
-    except (cst.ParserSyntaxError, cst.CSTValidationError) as error:
-        raise RewriteError(f"libcst refuses the code: {str(error).splitlines()[0]}") from error
+        raise too_deep() from None
+    except cst.CSTValidationError as error:
+        raise RewriteError(f"the result would not be valid: {error}") from error
     try:
         return source, pieces, document.spliced(_splices(source, pieces))
     except (UnreadableError, ValueError) as error:

@@ -15,7 +15,7 @@ from gradfix._rewrite.edits import Edit
 from gradfix._rewrite.errors import RewriteError
 from gradfix._rewrite.layout import Layout, Outcome
 from gradfix._rewrite.ledger import Ledger
-from gradfix._rewrite.nodes import children, code_of
+from gradfix._rewrite.nodes import children, code_of, walk
 from gradfix._rewrite.paragraphs import Block, Paragraph, Row, paragraphs, without_lines
 from gradfix._rewrite.parentheses import fitted
 from gradfix._rewrite.plan import Plan
@@ -127,7 +127,10 @@ class Editor(cst.CSTTransformer):
         if start < end or start not in self._beside_keywords:
             return False
         expression, side = self._beside_keywords.pop(start)
-        return _is_in_word(code_of(self.edited(expression))[side])
+        new = self.edited(expression)
+        # libcst rejects these two beside a keyword even in parentheses.
+        is_rejected = any(isinstance(part, cst.IfExp | cst.Lambda) for part in walk(new))
+        return is_rejected or _is_in_word(code_of(new)[side])
 
 
 def _beside_keywords(

@@ -15,3 +15,7 @@ def conflict(line: int) -> RewriteError:
 
 def entangled(line: int) -> RewriteError:
     return RewriteError(f"the statement on line {line} does not have its own line")
+
+
+def too_deep() -> RewriteError:
+    return RewriteError("the code to be edited is nested too deeply")

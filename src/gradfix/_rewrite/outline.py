@@ -11,6 +11,7 @@ from collections.abc import Iterable, Iterator
 from itertools import groupby
 from typing import NamedTuple
 
+from gradfix._rewrite.errors import too_deep
 from gradfix._rewrite.source import Source
 
 # libcst does not give back every carriage return and form feed, and would indent blank lines.
@@ -25,6 +26,7 @@ _IRREGULAR = re.compile(
     re.VERBOSE,
 )
 _SEMICOLON = re.compile(r"(?:[ \t\f;]|\\(?:\r\n|\r|\n))*")
+_MAX_DEPTH = 500  # at some thousands, libcst's parser overflows the C stack and the process dies
 
 
 class Outline(NamedTuple):
@@ -34,10 +36,12 @@ class Outline(NamedTuple):
 
 def outline(source: Source, touched: Iterable[ast.AST], whole: set[ast.stmt]) -> Outline:
     """Shows the statements around `touched`, with their bodies only if they are in `whole`."""
-    shown = _shown(source, [*touched, *whole])
+    runs = list(_hidden(source, _shown(source, [*touched, *whole]), whole))
+    _check_depth(source.tree, {statement for run in runs for statement in run})
+    hidden = sorted((source.start_with_decorators(run[0]), source.end(run[-1])) for run in runs)
     stand_ins: list[tuple[int, int, str]] = []
     cursor, size = 0, len(source.text)
-    for start, end in [*sorted(_hidden(source, shown, whole)), (size, size)]:
+    for start, end in [*hidden, (size, size)]:
         for match in _IRREGULAR.finditer(source.text, cursor, start):
             stand_ins.append((*match.span(), " " if match["space"] else "\n"))
         stand_ins.append((start, end, "_" if start < end else ""))
@@ -77,9 +81,7 @@ def _line_mates(source: Source, statement: ast.stmt) -> list[ast.stmt]:
     return block[first : last + 1]
 
 
-def _hidden(
-    source: Source, shown: set[ast.stmt], whole: set[ast.stmt]
-) -> Iterator[tuple[int, int]]:
+def _hidden(source: Source, shown: set[ast.stmt], whole: set[ast.stmt]) -> Iterator[list[ast.stmt]]:
     pending: list[ast.AST] = [source.tree]
     while pending:
         owner = pending.pop()
@@ -91,4 +93,15 @@ def _hidden(
                 if is_shown or source.is_elif(run[0]):
                     pending += [statement for statement in run if statement not in whole]
                 else:
-                    yield source.start_with_decorators(run[0]), source.end(run[-1])
+                    yield run
+
+
+def _check_depth(tree: ast.Module, hidden: set[ast.stmt]) -> None:
+    level: list[ast.AST] = [tree]
+    for _ in range(_MAX_DEPTH):
+        level = [
+            each for node in level for each in ast.iter_child_nodes(node) if each not in hidden
+        ]
+        if not level:
+            return
+    raise too_deep()

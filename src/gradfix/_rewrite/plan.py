@@ -27,8 +27,7 @@ class Plan:
             self._add(edit)
         for statement in self.moved & self._pinned:  # would the edit follow it, or stay behind?
             raise conflict(tree.line_of(statement))
-        for own in self.edits.values():
-            _put_in_order(own)
+        self.edits = {node: _in_order(own) for node, own in self.edits.items()}
         changing = [*self.edits, *self._pinned, *self.moved]
         self.paths = {node for each in changing for node in tree.lineage(each)}
 
@@ -40,8 +39,7 @@ class Plan:
             self.enclosures[tree.block_of(node)].append(edit)
             self._pinned |= {node, tree.statement(tree.source.statement(edit.last))}
             return
-        if edit not in self.edits.setdefault(node, []):
-            self.edits[node].append(edit)
+        self.edits.setdefault(node, []).append(edit)
         if CODEMODS[type(edit)].phase is Phase.PLACE:
             self._pinned.add(node)
         for carried in edit.statements if isinstance(edit, Relocate) else ():
@@ -63,8 +61,9 @@ class Plan:
             self._add(edit)
 
 
-def _put_in_order(edits: list[Edit]) -> None:
-    edits.sort(key=lambda edit: CODEMODS[type(edit)].phase)
+def _in_order(edits: list[Edit]) -> list[Edit]:
+    edits = sorted(dict.fromkeys(edits), key=lambda edit: CODEMODS[type(edit)].phase)
     phases = [CODEMODS[type(edit)].phase for edit in edits]
     if Phase.REPLACE in phases[1:]:  # it would undo the edit before it
         raise conflict(edits[0].at.line)
+    return edits

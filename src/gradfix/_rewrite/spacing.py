@@ -35,7 +35,7 @@ def closed_up(tree: Tree, rows: Sequence[Row | None]) -> Iterator[Row]:
                 gaps.append([])
             else:
                 gaps[-1].append(row)
-        if places[-1] in holes:
+        if holes and holes[-1] == places[-1]:
             yield from gaps[-1]
         else:
-            yield from gaps[0] if places[0] in holes else max(gaps, key=len)
+            yield from gaps[0] if holes and holes[0] == places[0] else max(gaps, key=len)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import libcst as cst
 
@@ -18,9 +18,11 @@ Statement = cst.BaseSmallStatement | cst.BaseCompoundStatement
 class Tree:
     def __init__(self, source: Source, outline: Outline) -> None:
         self.source = source
-        self.module = cst.parse_module(outline.text).with_changes(has_trailing_newline=True)
+        self.module = _parsed(outline.text)
         self.code = self.module.code
-        self.offsets = _realigned(outline, self.code)
+        indices = _aligned(outline.text, self.code)
+        # `code[i]` stands for the source from `offsets[i]` to `offsets[i + 1]`.
+        self.offsets = [0, *(outline.offsets[i + 1] for i in indices[:-1]), outline.offsets[-1]]
         self.ranges = nodes.ranges(self.module, self.code, inclusive=True)
         self.parents = {child: node for node in self.ranges for child in nodes.children(node)}
         self.starts: dict[cst.CSTNode, int] = {}  # of statements, in the source
@@ -28,11 +30,12 @@ class Tree:
         self._expressions: dict[tuple[int, int], cst.BaseExpression] = {}
         for node, (start, end) in nodes.ranges(self.module, self.code, inclusive=False).items():
             if isinstance(node, Statement):
-                self.starts[node] = self.offsets[start]
-                self._statements[self.offsets[start]] = node
+                self.starts[node] = outline.offsets[indices[start]]
+                self._statements[self.starts[node]] = node
             elif isinstance(node, cst.BaseExpression):
                 start, end = self._as_ast_counts(node) or (start, end)
-                self._expressions[self.offsets[start], self.offsets[end]] = node
+                place = outline.offsets[indices[start]], outline.offsets[indices[end - 1] + 1]
+                self._expressions[place] = node
 
     def _as_ast_counts(self, node: cst.BaseExpression) -> tuple[int, int] | None:
         """A tuple or generator has its nearest parentheses, even if they are a call's."""
@@ -99,15 +102,23 @@ class Tree:
         return keyword + self.code[first:start], self.code[end:last]
 
 
-def _realigned(outline: Outline, printed: str) -> list[int]:
-    """libcst forgets some white space, as in `except E :`. The character before it takes it on."""
-    if printed == outline.text:
-        return outline.offsets
-    offsets, index = [], 0
+def _parsed(text: str) -> cst.Module:
+    try:
+        return cst.parse_module(text).with_changes(has_trailing_newline=True)
+    except (cst.ParserSyntaxError, cst.CSTValidationError, TypeError) as error:
+        # The last is a bug in libcst's checks, as for `a if(lambda: b)else c`.
+        raise RewriteError("libcst cannot read the code to be edited") from error
+
+
+def _aligned(text: str, printed: str) -> Sequence[int]:
+    """The index in `text` of each character. libcst forgets some spaces, as in `except E :`."""
+    if printed == text:
+        return range(len(text))
+    indices, index = [], 0
     for character in printed:
-        found = outline.text.find(character, index)
-        if found < 0 or outline.text[index:found].strip(" \t\n\\"):
-            raise RewriteError("libcst does not give this code back as it is written")
-        offsets.append(outline.offsets[found])
+        found = text.find(character, index)
+        if found < 0 or text[index:found].strip(" \t\n\\"):
+            raise RewriteError("libcst does not give the code to be edited back as it is written")
+        indices.append(found)
         index = found + 1
-    return [0, *offsets[1:], outline.offsets[-1]]
+    return indices
