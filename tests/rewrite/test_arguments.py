@@ -24,6 +24,7 @@ from gradfix._rewrite.errors import RewriteError
         ("f(None, True, b=2)", "f(b=2)"),
         ("f(a, True, False)", "f(a, None, False)"),
         ("f(a, True, None)", "f(a)"),
+        ("f(True, a, None)", "f(None, a)"),
         ("f(\n  r=True,\n  b=2,\n)", "f(\n  b=2,\n)"),
         ("f(\n  a,\n  r=True,\n  b=2,\n)", "f(\n  a,\n  b=2,\n)"),
         ("f(\n  a,\n  r=True,\n)", "f(\n  a,\n)"),

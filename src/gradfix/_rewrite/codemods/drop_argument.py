@@ -30,8 +30,9 @@ class DropArgumentCodemod(Codemod[DropArgument]):
             return call
         index, positional = originals.index(dropped), _positional(call)
         if index in positional and not all(_is_none(call.args[i]) for i in positional if i > index):
-            return self._with_none(call, index)
-        call = self._without(call, index)
+            call = self._with_none(call, index)
+        else:
+            call = self._without(call, index)
         if index in positional or len(_positional(call)) == len(call.args):
             while (positional := _positional(call)) and _is_none(call.args[positional[-1]]):
                 call = self._without(call, positional[-1])
