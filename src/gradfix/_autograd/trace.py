@@ -191,6 +191,13 @@ class Trace:
         """Whether the run has passed over some of the project's code."""
         return any(guess.belief in SHAPE_THE_RUN for guess in self.guesses.made.values())
 
+    def is_made_up(self, backward: Backward) -> bool:
+        """Whether it stands for a trainer that is not in sight."""
+        guesses = self.guesses.made.values()
+        return any(
+            g.belief is Belief.TRAINED and g.subject.node is backward.term.node for g in guesses
+        )
+
     def was_assigned(self, owner: Term, attribute: str) -> bool:
         return attribute in self._machine.term_cells.get(owner.origin, ())
 
@@ -445,7 +452,7 @@ class Trace:
         for frame in term.frame.stack():
             if frame.spans(seen_from.time) or frame.parent is None or frame.call is None:
                 break
-            if is_network_frame(frame):
+            if is_network_frame(frame) and frame.call.node is not seen_from.node:
                 file, expression, network = frame.parent.file, frame.call.node, frame.callee
         callee = expression.func if isinstance(expression, ast.Call) else expression
         if isinstance(callee, ast.Attribute) and callee.attr == "forward":

@@ -10,6 +10,7 @@ from gradfix._autograd.graph import (
     Node,
     Weight,
 )
+from gradfix._interp import budgets
 from gradfix._interp.guards import TRUE, Guards
 
 
@@ -30,7 +31,10 @@ def upstream(guards: Guards, starts: Iterable[tuple[int, Node]]) -> dict[Node, i
         visit(guard, node)
     while queue:
         node = heapq.heappop(queue)[1]
-        reached = reach[node] = waiting[node]
+        reached = waiting[node]
+        if len(node.parents) > budgets.CRUDE_CHOICES and guards.size(reached) > budgets.CHOICE_SIZE:
+            reached = guards.stand_in(reached)
+        reach[node] = reached
         for guard, parent, _ in node.parents:
             visit(reached if guard == TRUE else guards.both(reached, guard), parent)
     return reach

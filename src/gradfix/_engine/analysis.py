@@ -24,7 +24,7 @@ from gradfix._interp.entries import Entry
 from gradfix._interp.records import Gap
 from gradfix._interp.values import Kind
 from gradfix._rewrite.edits import StatementEdit
-from gradfix._rules.catalog import RULES
+from gradfix._rules.catalog import RULES, WITHIN_A_FORWARD_PASS
 from gradfix._rules.model import Candidate, HoldBack, Report, Rule, Stage
 from gradfix._source.span import Span
 
@@ -145,11 +145,12 @@ class Run:
     def _question(self, trace: Trace, analysis: Analysis) -> None:
         draft, sites = self._draft, self._sites
         _note_course(draft, self._entry, trace, analysis)
-        if self._is_first:
+        is_made_up = self._entry.is_as_if_trained
+        if self._is_first and not is_made_up:
             analysis.followed = coverage.followed(trace)
             analysis.lookalikes = coverage.lookalikes(trace)
         reports: list[tuple[Rule, Report]] = []
-        for rule, answer in _answers(trace, RULES):
+        for rule, answer in _answers(trace, WITHIN_A_FORWARD_PASS if is_made_up else RULES):
             if isinstance(answer, Report):
                 reports.append((rule, _with_risk_to_other_settings(trace, answer)))
                 continue

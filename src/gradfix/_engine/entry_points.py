@@ -36,7 +36,7 @@ class EntryPoints:
         self,
         project: Project,
         graph: ImportGraph,
-        seed_files: Iterable[Path],
+        seed_files: Sequence[Path],
         checked: Collection[Path],
     ) -> None:
         self._project, self._graph = project, graph
@@ -49,6 +49,7 @@ class EntryPoints:
         found = dict.fromkeys(unit for path in seed_files for unit in self._seeds(path))
         self._backward_seeds = [unit for unit in found if unit.goes_backward]
         self.forward_seeds = [u for u in found if u.forward_calls and u.file.path in checked]
+        self.overwriting = [u for p in seed_files if p in checked for u in self._overwriting(p)]
         self._training = self._climb(self._backward_seeds)
         self.training = self._worth_running(self._training)
 
@@ -64,6 +65,26 @@ class EntryPoints:
         path, is_mere_caller = unit.file.path, not (unit.goes_backward or unit.forward_calls)
         watched = self._watched_from(path)
         return Entry(path, watched, unit.owner, unit.name, is_mere_caller, self._is_sole(unit))
+
+    def as_if_trained(self, unit: Unit) -> Entry:
+        path = unit.file.path
+        return Entry(path, self._watched_from(path), unit.owner, unit.name, is_as_if_trained=True)
+
+    def _overwriting(self, path: Path) -> Iterator[Unit]:
+        """Forward passes that may hold an in-place fault, whether or not a trainer is in sight."""
+        outline = self._outline(path)
+        for cls, unit in outline.methods("forward") if outline else ():
+            assert unit.node is not None
+            lines = unit.file.document.lines
+            own, whole = (
+                "\n".join(lines[n.lineno : n.end_lineno]) + "\n" for n in (unit.node, cls)
+            )
+            if (
+                seeds.may_overwrite(own, whole)
+                and unit.node.args.args[:1]
+                and not unit.goes_backward
+            ):
+                yield unit
 
     def _is_sole(self, unit: Unit) -> bool:
         if not unit.owner or unit not in self._training:

@@ -64,6 +64,14 @@ class Outline:
             self._statements.append((statement, Unit(self.file, owner, statement)))
         return isinstance(statement, syntax.FUNCTIONS)
 
+    def methods(self, name: str) -> Iterator[tuple[ast.stmt, Unit]]:
+        """Each with its class."""
+        cls = None
+        for statement, unit in self._statements:
+            cls = statement if unit is None else cls
+            if cls and unit and unit.owner and unit.name == name:
+                yield cls, unit
+
     def may_refer_to(self, statement: ast.stmt, name: str, *, is_method: bool) -> bool:
         """A local variable, or a field of `self`, is not the function or class of that name."""
         variables, fields = _references(statement)

@@ -24,6 +24,7 @@ from gradfix._source.span import Span
 _MOST_ROUNDS = 200
 _MOST_CANDIDATES = 7
 _MOST_FIXES_AT_ONE_PLACE = 3
+_FEW = 8  # findings whose fixes are re-checked one by one, if they share a graph
 
 
 @dataclass(eq=False)
@@ -117,7 +118,9 @@ class Planner:
     def _next_batch(self) -> list[Attempt]:
         batch: list[Attempt] = []
         taken: set[Hashable] = set()
-        for proposal in self._proposals():
+        proposals = self._proposals()
+        is_crowd = len(proposals) > _FEW
+        for proposal in proposals:
             key, candidates = proposal.key, proposal.report.candidates[:_MOST_CANDIDATES]
             if key in self._settled or self._is_claimed(proposal):
                 continue
@@ -130,8 +133,10 @@ class Planner:
             is_tidy = _stage(proposal) is Stage.TIDY and candidates[index].is_safe
             if batch and (_stage(proposal), is_tidy) != (_stage(batch[0][0]), _is_tidy(batch[0])):
                 continue
-            if is_tidy or taken.isdisjoint(proposal.related_passes):
-                batch.append((proposal, candidates[index]))
+            attempt = proposal, candidates[index]
+            is_alike = is_crowd and bool(batch) and all(_are_apart(attempt, a) for a in batch)
+            if is_tidy or is_alike or taken.isdisjoint(proposal.related_passes):
+                batch.append(attempt)
             taken |= proposal.related_passes
         wanted = [attempt for attempt in batch if self._policy.is_wanted(self._verdict(attempt))]
         return wanted or batch
@@ -310,6 +315,18 @@ def _is_same_run(batch: Sequence[Attempt], own: Sequence[Proposal]) -> bool:
     """Whether these fixes leave a run as it was. `own` is how that run itself proposes them."""
     best = (candidate for proposal in own for candidate in proposal.report.candidates[:1])
     return all(candidate.is_same_run for candidate in (*best, *(c for _, c in batch)))
+
+
+def _are_apart(one: Attempt, other: Attempt) -> bool:
+    """Whether both only detach, each in the statements of a pass of its own."""
+    (first, mine), (second, theirs) = one, other
+    return (
+        first.rule is second.rule
+        and mine.is_safe == theirs.is_safe
+        and first.failing != second.failing
+        and all(isinstance(edit, Detach) for edit in (*mine.edits, *theirs.edits))
+        and {edit.at[:2] for edit in mine.edits}.isdisjoint(edit.at[:2] for edit in theirs.edits)
+    )
 
 
 def _stage(proposal: Proposal) -> Stage:

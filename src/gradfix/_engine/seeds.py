@@ -26,6 +26,10 @@ _PROSE = re.compile(
     """,
     re.VERBOSE | re.DOTALL,
 )
+_FORWARD = re.compile(rb"def forward\(.*?(?=\n\s*def |\nclass |\Z)", re.DOTALL)
+# Not a counter's `+= 1`, and not a list's `+= [x]`.
+_IN_PLACE = r"[-+*/]= *(?![ \[(]|1\s)|[a-z]_\(|inplace=True|\w\[[^]\n]*[:,][^\n]*\] = "
+_DROPS_IN_PLACE = r"Dropout\w*\(.*True"
 _TRAINER = re.compile(r"^\s*class \w+\([^)]*Trainer\b", re.MULTILINE)
 _ALIAS = re.compile(r"\b(?:backward|grad) as (\w+)")
 
@@ -39,8 +43,22 @@ def may_hold_seed(data: bytes, *, is_checked: bool, skips_prose: bool) -> bool:
     """A file that is not being checked matters only if it may train with one that is."""
     if is_checked and b"gradfix:" in data:  # a faulty suppression is reported wherever it stands
         return True
+    if is_checked and b"def forward(" in data and _may_overwrite(data):
+        return True
     words = [word for word in _IN_BYTES if is_checked or word != b"forward"]
     return _mentions(data, words) and (not skips_prose or _mentions(_without_prose(data), words))
+
+
+def _may_overwrite(data: bytes) -> bool:
+    bodies = (body[0] for body in _FORWARD.finditer(data))
+    return bool(re.search(_DROPS_IN_PLACE.encode(), data)) or any(
+        re.search(_IN_PLACE.encode(), body) for body in bodies
+    )
+
+
+def may_overwrite(forward: str, whole_class: str) -> bool:
+    """Whether a forward pass may write in place to a tensor that it has made."""
+    return bool(re.search(_IN_PLACE, forward) or re.search(_DROPS_IN_PLACE, whole_class))
 
 
 def _mentions(data: bytes, words: list[bytes]) -> bool:

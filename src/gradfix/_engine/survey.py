@@ -20,6 +20,8 @@ def survey(draft: Draft, points: EntryPoints, on_failure: OnFailure) -> dict[Ent
     runs.from_the_top(points.training)
     calling_forward = [unit for unit in points.forward_seeds if not runs.rules_out(unit)]
     runs.from_the_top(points.above(calling_forward))
+    for unit in points.overwriting:
+        runs.as_if_trained(unit)
     return runs.analyses
 
 
@@ -29,6 +31,7 @@ class _Runs:
         self.analyses: dict[Entry, Analysis] = {}
         self._tried: dict[Entry, Analysis | None] = {}
         self._visited: set[FunctionKey] = set()
+        self._trained: set[FunctionKey] = set()  # visited by a run with a backward pass
         self._roughly_visited: set[FunctionKey] = set()
         self._unresolved: dict[str, set[Path]] = {}  # methods, with the runs that lost them
         self._vetoed: set[tuple[Path, int, int]] = set()
@@ -61,6 +64,12 @@ class _Runs:
         self._keep(entry, analysis)
         return True
 
+    def as_if_trained(self, unit: Unit) -> None:
+        if function_key(self._draft, unit.file.path, unit.node) not in self._trained:
+            entry = self._points.as_if_trained(unit)
+            if (analysis := self._run(entry)) is not None and analysis.proposals:
+                self.analyses[entry] = analysis
+
     def _only_wraps_rough_runs(self, unit: Unit, callees: Sequence[Unit]) -> bool:
         """As `def run(**options): main(parse(options))`. What it calls has no safe fix to lose."""
         if unit.node is None or unit.goes_backward or unit.forward_calls or not callees:
@@ -84,6 +93,7 @@ class _Runs:
     def _keep(self, entry: Entry, analysis: Analysis) -> None:
         self.analyses[entry] = analysis
         self._vetoed |= _vetoed_in(analysis)
+        self._trained |= analysis.visited if analysis.summary.losses else set()
         if analysis.is_rough and analysis.summary.losses:
             self._roughly_visited |= analysis.visited
         if analysis.summary.gap is None:

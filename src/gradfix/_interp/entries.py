@@ -27,6 +27,7 @@ class Entry:
     function: str = ""  # empty for the module's body
     is_mere_caller: bool = False  # it holds no call of interest itself
     is_sole: bool = False  # the one watched method of its class, which the project calls
+    is_as_if_trained: bool = False  # a method that the library is to treat as its callers might
 
 
 def run_entry(m: Machine, entry: Entry) -> None:
@@ -82,13 +83,17 @@ def _call(m: Machine, callee: Value) -> None:
 def _run_method(m: Machine, cls: Class, entry: Entry) -> None:
     node, member = m.execution.node, classes.class_member(m, cls, entry.function)
     if isinstance(member, Function) and member.style in ("static", "class"):
-        _call(m, m.attribute(cls, entry.function, node))
+        if not entry.is_as_if_trained:
+            _call(m, m.attribute(cls, entry.function, node))
         return
-    is_trainer = entry.function in m.watched
+    is_trainer = entry.function in m.watched and not entry.is_as_if_trained
     if is_trainer:
         m.patience = None  # a trainer may take long to set up
     instance = classes.made_in_full(m, cls, _open_call(m))
     m.live = TRUE
+    if entry.is_as_if_trained:
+        m.library.suppose_trained(m, instance, _open_call(m))
+        return
     for name in _setup_methods(m, instance, entry.function):
         m.library.suppose_called(m, instance, methods_of(cls)[name])
         m.call_method(instance, name, _open_call(m))

@@ -153,6 +153,9 @@ class Guards:
             self._loose.add(part << _HALF | guard)
         return guard
 
+    def stand_in(self, guard: int) -> int:
+        return self.switch(((guard | 1,),), ((guard & ~1,),)) ^ (guard & 1)
+
     def switch(self, if_off: Clauses, if_on: Clauses) -> int:
         """A variable that stands for more than a diagram should hold."""
         if (if_off, if_on) not in self._switches:

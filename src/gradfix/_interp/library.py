@@ -44,6 +44,8 @@ class Library(Protocol):
         self, m: Machine, function: Function, call: Call, run: Callable[[], Value]
     ) -> Value: ...
 
+    def suppose_trained(self, m: Machine, instance: Instance, call: Call) -> None: ...
+
     def side_call(
         self, m: Machine, function: Function, call: Call, run: Callable[[], Value]
     ) -> Value:

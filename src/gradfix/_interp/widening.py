@@ -27,7 +27,7 @@ class Widening:
         is_large = size(guard) > budgets.GUARD_SIZE and (
             size(guard) > budgets.GUARD_SIZE + size(context)
         )
-        return self._stand_in(guard) if is_large else guard
+        return self._guards.stand_in(guard) if is_large else guard
 
     def within(self, guard: int, context: int) -> int:
         """Like `small`, for a guard that implies its context and must go on doing so."""
@@ -56,9 +56,6 @@ class Widening:
     def note_dead_end(self, guard: int) -> None:
         """The program ends under this guard, though the run goes on."""
         self._dead_ends.append(guard)
-
-    def _stand_in(self, guard: int) -> int:
-        return self._guards.switch(((guard | 1,),), ((guard & ~1,),)) ^ (guard & 1)
 
     def can_hold(self, guard: int) -> bool:
         """Whether the exact guard is shown to be plausible, by a short search for one case."""

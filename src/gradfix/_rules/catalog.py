@@ -33,3 +33,5 @@ RULES: tuple[Rule, ...] = (
     graph_hoarding.check,
 )
 NAMES = {rule.code: rule.name for rule in RULES}
+# These alone are asked about a module for which no trainer is in sight.
+WITHIN_A_FORWARD_PASS = (inplace_on_saved.check,)

@@ -55,10 +55,13 @@ def story_of(trace: Trace, failure: Failure, nodes: Collection[Node]) -> Story:
     else:
         harm = "this overwrites a tensor that it saved"
     when = "on a later trip, " if _is_later_trip(fault.cause.term, needing) else ""
+    need = f"{when}this backward pass needs it"
+    if trace.is_made_up(failure.backward):
+        need = "a backward pass through this method's result needs it"
     return [
         (built, f"`{name}` builds a graph here"),
         (span_of(fault.cause.term), harm),
-        (span_of(needing), f"{when}this backward pass needs it"),
+        (span_of(needing), need),
     ]
 
 

@@ -376,6 +376,13 @@ class Torch:
     def suppose_called(self, m: Machine, instance: Instance, method: ast.stmt) -> None:
         m.note(Supposed(Belief.CALL_ORDER), method, instance.shadow)
 
+    def suppose_trained(self, m: Machine, instance: Instance, call: Call) -> None:
+        if modules.is_module(instance):
+            m.note(Supposed(Belief.TRAINED), call.node, instance.shadow)
+            m.call_method(instance, "train", Call(call.node, []))
+            result = m.call(instance, call)
+            m.call(m.imported("torch.autograd.backward", call.node), Call(call.node, [result]))
+
     def mode_inside(self, m: Machine, context: Value) -> int | None:
         return contexts.grad_mode(m, context)
 

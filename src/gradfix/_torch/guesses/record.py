@@ -40,6 +40,7 @@ class Belief(Enum):
     PLAIN_TRAINER = "is run in one process, and in full precision"
     ONE_PROCESS = "is launched in one process"
     CALL_ORDER = "is called before training begins"
+    TRAINED = "is run with gradients on, and a loss is made from all that it returns"
     NOT_CLEARED = "is called again with no `zero_grad` in between"
     NO_LEFTOVERS = "leaves no gradient that its callers go on to use"
 
@@ -56,8 +57,8 @@ DECIDE_ONLY_FIXES = frozenset(
     }
 )
 
-# The interpreter has passed over code for these, so no replay can show what holds without them.
-SHAPE_THE_RUN = frozenset({Belief.LEAVES_VARIABLES, Belief.REPEATS})
+# The run itself rests on these, so no replay can show what holds without them.
+SHAPE_THE_RUN = frozenset({Belief.LEAVES_VARIABLES, Belief.REPEATS, Belief.TRAINED})
 
 
 class Guess(NamedTuple):
