@@ -72,6 +72,16 @@ def _tenfold(
     )
 
 
+def _heads(setup: Setup) -> Row:
+    """Its repair needs the author's intent, so the proof is the report of the crash."""
+    commands = []
+    for count in (100, 10):
+        folder = setup.scratch / f"{count} heads"
+        inputs.write_project(folder, [inputs.heads_on_one_trunk(count)])
+        commands.append(setup.gradfix("check", folder, lambda report: b"a second time" in report))
+    return Row(commands, _marks("time for 10x the heads", 12))
+
+
 def _marks(label: str, limit: float) -> Callable[[Cost, Cost], list[Mark]]:
     return lambda own, other: [
         Mark(label, own.seconds / other.seconds, "x", limit),
@@ -88,9 +98,8 @@ ROWS = {
     "losses": _tenfold(
         "losses", 10, lambda n: [inputs.losses_on_one_graph(n)], lambda n: n - 1, _RETAIN
     ),
-    "heads": _tenfold(
-        "heads", 10, lambda n: [inputs.heads_on_one_trunk(n)], lambda n: n - 1, _RETAIN
-    ),
+    "heads": _heads,
+    "probes": _tenfold("probes", 10, lambda n: [inputs.probes_on_one_trunk(n)]),
     "flags": _tenfold("flags", 30, lambda n: [inputs.flags(n)], lambda n: 1),
     "fixes": _tenfold("fixes", 50, lambda n: [inputs.forward_calls(n)], repair=b"net(x)"),
     "notebook": _tenfold(

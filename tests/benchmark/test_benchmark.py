@@ -32,11 +32,11 @@ def test_each_generated_loop_has_one_fault(source, loops):
     ("source", "rule"),
     [
         (inputs.losses_on_one_graph(4), "shared-graph"),
-        (inputs.heads_on_one_trunk(4), "shared-graph"),
+        (inputs.probes_on_one_trunk(4), "missing-detach"),
         (inputs.flags(30), "missing-detach"),
         (inputs.forward_calls(4), "direct-forward-call"),
     ],
-    ids=["losses", "heads", "flags", "fixes"],
+    ids=["losses", "probes", "flags", "fixes"],
 )
 def test_each_other_input_has_its_one_kind_of_fault(source, rule):
     assert {finding.rule for finding in check_source(source).findings} == {rule}

@@ -69,15 +69,22 @@ def _strays(trace: Trace, backward: Backward) -> dict[GradientUse, Arrival]:
 def _is_certain(trace: Trace, arrival: Arrival) -> bool:
     """Accelerate skips a clear unless it synchronises, and a test may well keep in time with it."""
     backward, step = arrival.backward, arrival.use
+    clears = [
+        clear
+        for clear in trace.clears
+        if backward.term.time < clear.term.time < step.term.time
+        if any(weight is arrival.weight for _, weight in clear.weights)
+    ]
+    if not any(clear.term.name in ("zero_grad", "zero_") for clear in clears):
+        earlier = (a for a in backward.arrivals if a.use.term.time < step.term.time)
+        if any(site_of(a.use.term) == site_of(step.term) for a in earlier):
+            return True  # one step runs twice, and no condition decides about a clear between
     if (
         step.optimizer
         and step.optimizer.skips_batches
         and any(
-            backward.term.time < clear.term.time < step.term.time
-            and any(weight is arrival.weight for _, weight in clear.weights)
-            and _has_own_test(clear.term.by)
-            and trace.is_plausible(clear.term.guard, arrival.guard)
-            for clear in trace.clears
+            _has_own_test(clear.term.by) and trace.is_plausible(clear.term.guard, arrival.guard)
+            for clear in clears
         )
     ):
         return False

@@ -20,6 +20,7 @@ from gradfix._interp.values import (
     Const,
     Count,
     Function,
+    Instance,
     Kind,
     Seq,
     Table,
@@ -63,9 +64,11 @@ class Repeats:
         self._searched = 0
 
     def beside_training(self, function: Function, call: Call, body: Callable[[], Value]) -> Value:
-        m, key = self._m, (function.node, call.node, bool(self._m.mode))
-        if self._spent[function.node] > _STEPS_FOR_A_FUNCTION and self._is_spared(key):
-            return self._spared(self._seen[key].result, call)
+        m = self._m
+        if self._spent[function.node] > _STEPS_FOR_A_FUNCTION:
+            seen = self._seen.get(_key(m, function, call))
+            if seen is not None and self._is_spared(seen):
+                return self._spared(seen.result, call)
         start, first, changes = m.time, len(m.log), len(m.changes)
         before = m.mode, m.milestones
         result = body()
@@ -79,7 +82,7 @@ class Repeats:
         left = (change.value if isinstance(change, Binding) else change for change in changed)
         has_no_graph = not m.mode or all(map(self._plain.holds, (result, *left)))
         self._spent[function.node] += m.time - start
-        self._seen[key] = _Seen(
+        self._seen[_key(m, function, call)] = _Seen(
             m.snapshot(result, call.node), has_no_graph, start, m.time, m.milestones
         )
         return result
@@ -101,9 +104,8 @@ class Repeats:
         self._m.note(events.Supposed(Belief.REPEATS), call.node)
         return _like_earlier(self._m, self._plain, earlier, call)
 
-    def _is_spared(self, key: Hashable) -> bool:
-        seen = self._seen.get(key)
-        if seen is None or self._m.time < _STEPS_OF_A_SMALL_PROGRAM:
+    def _is_spared(self, seen: _Seen) -> bool:
+        if self._m.time < _STEPS_OF_A_SMALL_PROGRAM:
             return False
         is_tried = self._m.milestones > seen.milestones
         return seen.has_no_graph or (is_tried and not self._has_fed_a_loss(seen))
@@ -119,6 +121,14 @@ class Repeats:
         return any(seen.start < term.time <= seen.end and term.trip for term in feeding)
 
 
+def _key(m: Machine, function: Function, call: Call) -> Hashable:
+    """With gradients on, what a call does depends more on who makes it, and on which network."""
+    if not m.mode:
+        return function.node, call.node
+    owner = call.argument(0) if isinstance(call.argument(0), Instance) else None
+    return function.node, call.node, owner, *(e.node for e in m.execution.stack())
+
+
 def _is_data(result: Value, depth: int = 3) -> bool:
     """No stand-in can be made for an object or a function."""
     if isinstance(result, Seq | Choice):
@@ -128,14 +138,14 @@ def _is_data(result: Value, depth: int = 3) -> bool:
 
 
 def _like_earlier(m: Machine, plain: PlainValues, earlier: Value, call: Call) -> Value:
-    """A test of it may come out otherwise. It may share a graph with the earlier result."""
+    """A test of it may come out otherwise. Any graph in it is not the earlier result's."""
     if isinstance(earlier, Const) or not (plain.holds(earlier) or terms_among([earlier])):
         return earlier
     if isinstance(earlier, Seq) and all(guard == TRUE for guard, _ in earlier.entries):
         entries = [(TRUE, _like_earlier(m, plain, entry, call)) for _, entry in earlier.entries]
         return Seq(earlier.kind, entries, m.time, earlier.is_exact, names=earlier.names)
     is_data = PlainValues(m).holds(earlier)
-    return m.note(events.Data(), call.node) if is_data else m.unknown(call.node, earlier)
+    return m.note(events.Data(), call.node) if is_data else m.unknown(call.node, *call.args)
 
 
 def may_steer_training(names: frozenset[str]) -> bool:

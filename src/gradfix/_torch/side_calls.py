@@ -74,6 +74,8 @@ class SideCalls:
         # Whether a `.forward` call may be changed depends on the hooks that users add.
         if code.statements < enough or (is_network and code.calls_forward):
             return None
+        if is_network:  # its constructor's loops would spend the budget of the call anyway
+            self._spared[cls.node] = True
         if not self._spares(cls.node, code.statements, call):
             return None
         made = _as_library(m, cls.name, call)

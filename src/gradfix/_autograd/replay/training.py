@@ -137,7 +137,8 @@ def hand_over(state: State, term: Term, name: str, weights: Weights) -> None:
         # What is only expected to be held would exclude a read that is in doubt.
         read = [(TRUE if held == guards.doubt ^ 1 else held, weight) for held, weight in weights]
         state.gradients.read(term, guards.both(term.guard, guards.doubt), read).is_unseen = True
-        if not by_name.only_reports(name) or not state.suppose(Belief.LEAVES_GRADIENTS, term):
+        is_aside = by_name.only_reports(name) or not (handed or by_name.may_train(name))
+        if not is_aside or not state.suppose(Belief.LEAVES_GRADIENTS, term):
             state.gradients.clear(
                 term, guards.without(term.guard, guards.doubt), weights, to_none=True
             )

@@ -34,6 +34,9 @@ _REPORTING = re.compile(
     r"print|format|log|writ|save|plot|show|display|scalar|summary|report|postfix|description|"
     r"info|debug|warn|grid|visual|meter|accuracy|metric|^(str|repr|float|int|round|isinstance|type)$"
 )
+_TRAINING = re.compile(
+    r"step|update|grad|train|optim|fit|learn|backward|zero|reset|clear|apply|sgd|adam|descen"
+)
 _CUTTING = re.compile(r"detach|repackage|numpy|to_np|to_data|no_grad|stop_grad", re.IGNORECASE)
 _FREEZING = re.compile(r"requires?_?grad|freeze|toggle_grad|set_grad|trainable", re.IGNORECASE)
 
@@ -199,6 +202,11 @@ def steps(name: str) -> bool:
 
 def updates(name: str) -> bool:
     return steps(name) or "update" in name.lower()
+
+
+def may_train(name: str) -> bool:
+    """Whether a function that is given a network might use or clear its gradients."""
+    return not name or _TRAINING.search(name.lower()) is not None
 
 
 def is_no_optimizer(name: str) -> bool:
