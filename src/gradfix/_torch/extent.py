@@ -109,7 +109,7 @@ class _Reader:
                 self._is_plain &= path[0] not in _RUNNING_CODE
                 self._follow(self._file, path)
         is_class = isinstance(statement, ast.ClassDef)
-        calls_forward = any(path[0] and path[1:][-1:] == ("forward",) for path in paths)
+        calls_forward = any(map(_calls_forward, nodes))
         size = sum(isinstance(node, ast.stmt) for node in nodes)
         own = Extent(size, self._is_plain, is_class, self._calls_libraries, calls_forward)
         return _Text(own, list(self._named.values()))
@@ -181,6 +181,12 @@ def may_make_networks(name: str) -> bool:
         or last.startswith("__")
         or last in _OF_TORCH
     )
+
+
+def _calls_forward(node: ast.AST) -> bool:
+    callee = node.func if isinstance(node, ast.Call) else None
+    is_forward = isinstance(callee, ast.Attribute) and callee.attr == "forward"
+    return is_forward and not isinstance(getattr(callee, "value", None), ast.Call)  # `super()`
 
 
 def _without_annotations(statement: ast.stmt) -> list[ast.AST]:

@@ -29,7 +29,7 @@ from gradfix._interp.values import (
     dotted_name,
     terms_among,
 )
-from gradfix._torch import events, spellings
+from gradfix._torch import events, operations, spellings
 from gradfix._torch.guesses import by_name
 from gradfix._torch.guesses.record import SHAPE_THE_RUN, Belief
 from gradfix._torch.plain_values import PlainValues
@@ -43,6 +43,7 @@ _TRAINING = spellings.words(
     "grad step zero_grad retain_grad requires_grad requires_grad_ detach_ set_grad_enabled "
     "add_param_group"
 )
+_OF_TEXT_AND_LISTS = spellings.words("split index copy")
 _STEERING = (events.Toggled, events.Syncs, events.Supposed, events.LateCall)
 
 
@@ -66,7 +67,7 @@ class Repeats:
     def beside_training(self, function: Function, call: Call, body: Callable[[], Value]) -> Value:
         m = self._m
         if self._spent[function.node] > _STEPS_FOR_A_FUNCTION:
-            seen = self._seen.get(_key(m, function, call))
+            seen = self._seen.get(function.node) or self._seen.get(_key(m, function, call))
             if seen is not None and self._is_spared(seen):
                 return self._spared(seen.result, call)
         start, first, changes = m.time, len(m.log), len(m.changes)
@@ -80,9 +81,15 @@ class Repeats:
             return result
         changed = (change.to for change in m.changes[changes:] if change.born < start)
         left = (change.value if isinstance(change, Binding) else change for change in changed)
-        has_no_graph = not m.mode or all(map(self._plain.holds, (result, *left)))
+        is_clerical = not any(map(_is_about_tensors, m.log[first:]))
+        has_no_graph = is_clerical or not m.mode or all(map(self._plain.holds, (result, *left)))
         self._spent[function.node] += m.time - start
-        self._seen[_key(m, function, call)] = _Seen(
+        key = (
+            function.node
+            if is_clerical and not isinstance(result, Const)
+            else _key(m, function, call)
+        )
+        self._seen[key] = _Seen(
             m.snapshot(result, call.node), has_no_graph, start, m.time, m.milestones
         )
         return result
@@ -150,6 +157,20 @@ def _like_earlier(m: Machine, plain: PlainValues, earlier: Value, call: Call) ->
 
 def may_steer_training(names: frozenset[str]) -> bool:
     return not _TRAINING.isdisjoint(names) or any(name.startswith("register_") for name in names)
+
+
+def _is_about_tensors(term: Term) -> bool:
+    if term.kind is Kind.CALL:
+        name = dotted_name(term.receiver)
+        return name.startswith("torch.") or not (
+            name or by_name.is_tokenizer(by_name.name_of(term.receiver))
+        )
+    is_method = term.kind is Kind.METHOD and term.name not in _OF_TEXT_AND_LISTS
+    return (
+        term.kind is Kind.SKIPPED
+        or isinstance(term.event, events.Rerun)
+        or (is_method and operations.method(term.name) is not None)
+    )
 
 
 def _is_pass(term: Term) -> bool:

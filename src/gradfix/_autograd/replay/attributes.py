@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from gradfix._autograd.graph import Edge, Node, Tensor
 from gradfix._autograd.replay.state import State
 from gradfix._autograd.replay.tensors import Input, share_memory
-from gradfix._interp import syntax
+from gradfix._interp import budgets, syntax
 from gradfix._interp.containers import whole_number
 from gradfix._interp.guards import FALSE, TRUE
 from gradfix._interp.values import Choice, Const, Count, Instance, Kind, Seq, Term, Value
@@ -63,7 +63,11 @@ def uncertain(state: State, term: Term) -> Tensor:
     tensors = state.tensors
     inputs = tensors.inputs(term.args, state.guards.doubt)
     result = Tensor(tensors.recipe_of(term, term.name), weights=tensors.weights_in(inputs))
-    result.sources = tensors.sources(inputs)
+    behind = dict.fromkeys(node for _, _, tensor in inputs for _, node in tensor.sources)
+    is_crowd = len(behind) > budgets.CHOICES  # then each is merely possible, whatever its guard
+    result.sources = (
+        [(state.guards.doubt, n) for n in behind] if is_crowd else tensors.sources(inputs)
+    )
     if term.name:  # an instance of one of the project's classes
         result.recipe = state.numbered(hash(term.name))
         result.is_inert = term.name.startswith("torch.utils.data")

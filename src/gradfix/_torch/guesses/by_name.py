@@ -209,6 +209,10 @@ def may_train(name: str) -> bool:
     return not name or _TRAINING.search(name.lower()) is not None
 
 
+def is_tokenizer(name: str) -> bool:
+    return "tokenizer" in name.lower()
+
+
 def is_no_optimizer(name: str) -> bool:
     """Among the things that have a `step` or an `update`."""
     others = ("sched", "scaler", "bar", "env", "prof", "ema", "lr", "accel")
