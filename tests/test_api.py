@@ -2,6 +2,7 @@
 
 import dataclasses
 import inspect
+import pickle
 import subprocess
 import sys
 from pathlib import Path
@@ -171,3 +172,15 @@ def test_lines_that_differ_only_in_a_comment_get_different_ids():
     calls = "net.forward(x)  # first\nnet.forward(x)  # second\n"
     result = gradfix.check_source("import torch\nnet = torch.nn.Linear(2, 2)\n" + calls)
     assert len({finding.id for finding in result.findings}) == 2
+
+
+@pytest.mark.parametrize("place", [0, 4095, 4096, 20_000, 40_000])
+@pytest.mark.parametrize(
+    ("removed", "added"), [(0, b"a"), (0, b"xy" * 5000), (9000, b""), (0, b"")]
+)
+def test_a_change_gives_back_the_bytes_that_it_was_made_with(place, removed, added):
+    before = b"a" * 40_000
+    after = before[:place] + added + before[place + removed :]
+    change = gradfix.FileChange(path="a.py", location=Path("/a.py"), before=before, after=after)
+    for same in (change, pickle.loads(pickle.dumps(change)), dataclasses.replace(change)):
+        assert (same, same.before, same.after) == (change, before, after)

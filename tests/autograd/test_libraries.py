@@ -274,6 +274,21 @@ def test_no_certain_crash_where_a_network_has_no_graph(name):
     assert not certain_crashes(source)
 
 
+def test_an_output_with_the_adapter_disabled_is_no_crash():
+    setup = GPT + LORA + "; net = peft.get_peft_model(net, lora)"
+    source = program(CACHED.format(setup=setup, output="net(ids).logits"))
+    source = source.replace("kept = ", "with net.disable_adapter(): kept = ")
+    assert error_of(source) is None
+    assert gradfix.check_source(source).findings == ()
+
+
+def test_a_total_of_a_model_s_own_losses_is_a_hoard():
+    source = loop(GPT + "; total = 0", "net(ids, labels=ids).loss", passes="loss.backward()")
+    source = source.replace(".pow(2).mean()", "") + "    total += loss\nprint(total)\n"
+    (finding,) = gradfix.check_source(source).findings
+    assert (finding.rule, finding.included) == ("graph-hoarding", True)
+
+
 def test_a_loaded_network_is_trainable():
     setup = GPT + "; net.save_pretrained('a'); net = T.AutoModelForCausalLM.from_pretrained('a')"
     source = program(CACHED.format(setup=setup, output="net(ids).logits"))
