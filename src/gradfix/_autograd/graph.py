@@ -121,6 +121,10 @@ class Backward:
     cleared: set[Weight] = field(default_factory=set)
     suspect: Term | None = None  # what may have spoiled its graph, for all that is known
 
+    @property
+    def arrivals_at_updates(self) -> list[Arrival]:
+        return [arrival for arrival in self.arrivals if arrival.use.updates]
+
 
 @dataclass(slots=True, eq=False, repr=False)
 class GradientUse:
@@ -190,3 +194,25 @@ class Replica:
     weights: set[Weight]
     finds_unused: bool
     is_certain: bool
+
+
+class Refused(Enum):
+    """Each says what PyTorch does not allow."""
+
+    WRITE_TO_LEAF = "a leaf that needs gradients would be changed in place"
+    NON_LEAF = "an optimizer would get a computed tensor"
+    EXPORT = "a tensor with a graph would go to NumPy"
+    COPY = "a tensor with a graph would be deep-copied"
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Refusal:
+    """A call that raises, though no backward pass is involved."""
+
+    kind: Refused
+    term: Term
+    guard: int
+    subject: Term
+    nodes: list[Node]  # the subject's graph or, for a write, that of what is written
+    weight: Weight | None = None
+    is_trained: bool = False  # the leaf is a network's, an optimizer's, or has a gradient

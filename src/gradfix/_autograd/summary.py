@@ -42,7 +42,7 @@ class Summary:
     assurances: dict[Occurrence, list[tuple[bool, bool, bool]]] = field(default_factory=dict)
     exposed: set[Hashable] = field(default_factory=set)  # weights that unseen code could train
     unbound: set[str] = field(default_factory=set)
-    refusals: set[tuple[Site, str]] = field(default_factory=set)  # what a wrapper cannot do
+    refusals: set[tuple[Site, str]] = field(default_factory=set)  # what torch does not allow
     gap: str | None = None
 
 
@@ -86,6 +86,7 @@ def summarise(trace: Trace, sites: Sites) -> Summary:
             key = (occurrence, use, names[target] if isinstance(target, Weight) else "node")
             known = summary.deliveries.get(key)
             summary.deliveries[key] = delivery if known is None else _merged(known, delivery)
+    summary.refusals.update((sites.of(r.term), r.kind.value) for r in trace.refusals)
     summary.exposed = {names[weight] for weight in _exposed(trace) if weight.owners}
     return summary
 

@@ -116,6 +116,7 @@ class Trace:
         self.unseen_sharing = state.unseen_sharing
         self.guesses, self.suppose = state.guesses, state.suppose
         self.replicas = state.replicas
+        self.refusals, self.early_reads = state.refusals, state.early_reads
         self.handed_over = state.handed_over
         self.may_have_global_hook = state.may_have_global_hook
         self.is_wrapped = state.wrappers.has_any

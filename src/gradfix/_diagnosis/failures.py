@@ -6,7 +6,7 @@ from collections.abc import Set
 from dataclasses import dataclass
 from functools import cached_property
 
-from gradfix._autograd.graph import Backward, Node
+from gradfix._autograd.graph import Backward, Node, Refused
 from gradfix._autograd.trace import Failure, Trace, site_of, span_of
 from gradfix._autograd.unknowns import is_excerpt
 from gradfix._autograd.walks import downstream
@@ -266,5 +266,8 @@ def diagnoses(trace: Trace) -> list[Diagnosis]:
 
 
 def _diagnosed(trace: Trace) -> list[Diagnosis]:
-    every = (Diagnosis(trace, failure) for failure in trace.failures)
+    # The optimizer raises first, and what is wrong with that tensor's graph goes with its repair.
+    refused = {n for r in trace.refusals if r.kind is Refused.NON_LEAF for n in r.nodes}
+    failures = (failure for failure in trace.failures if refused.isdisjoint(failure.nodes))
+    every = (Diagnosis(trace, failure) for failure in failures)
     return [diagnosis for diagnosis in every if not diagnosis.is_guessed]

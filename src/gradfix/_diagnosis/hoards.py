@@ -216,12 +216,12 @@ def _is_spent(trace: Trace, value: Term, statement: Execution) -> bool:
             (t for t in trips if statement.spans(t.start) or t.spans(statement.start)), None
         )
         return trip is not None and any(trip.spans(b.term.time) for _, b in last.freed)
-    if not _is_loss(trace, value) or any(node in trace.escapes for node in nodes):
+    if not is_loss(trace, value) or any(node in trace.escapes for node in nodes):
         return False
     return trace.once(left_to_callers).isdisjoint(nodes)
 
 
-def _is_loss(trace: Trace, term: Term, depth: int = 8) -> bool:
+def is_loss(trace: Trace, term: Term, depth: int = 8) -> bool:
     """One number that a criterion or a reduction gives, or what is worked out from such alone."""
     name = operations.normalised(operation_name(term))
     if name in ("mean", "sum") and not term.kwargs and len(term.args) == (term.kind is Kind.CALL):
@@ -231,4 +231,4 @@ def _is_loss(trace: Trace, term: Term, depth: int = 8) -> bool:
     nodes = _nodes_of(trace, term)
     given = [e.through for node in nodes for e in node.parents if trace.is_plausible(e.guard)]
     is_arithmetic = bool(given) and not any(node.layers or node.may_keep for node in nodes)
-    return depth > 0 and is_arithmetic and all(_is_loss(trace, t, depth - 1) for t in given)
+    return depth > 0 and is_arithmetic and all(is_loss(trace, t, depth - 1) for t in given)

@@ -17,6 +17,10 @@ def span_at(execution: Execution) -> Span:
     return Span.of(execution.frame.file.path, execution.node)
 
 
+def callee_of(call: Term) -> Span:
+    return Span.of(call.frame.file.path, getattr(call.node, "func", call.node))
+
+
 def in_frame(execution: Execution, frame: Frame) -> Execution | None:
     """The statement of this frame during which the execution took place."""
     return next((caller for caller in execution.stack() if caller.frame is frame), None)

@@ -34,13 +34,13 @@ def stranded_in(trace: Trace, backward: Backward) -> Stranded | None:
     if backward.is_query or backward.inputs is not None or not intended or not trace.cuts:
         return None
     search = _Search(trace, backward, intended)
-    for term in _idle_terms(trace, backward):
+    for term in idle_terms(trace, backward):
         search.start = term
         search.follow(term, _DEPTH)
     return search.found if search.found.cuts else None
 
 
-def _idle_terms(trace: Trace, backward: Backward) -> Iterator[Term]:
+def idle_terms(trace: Trace, backward: Backward) -> Iterator[Term]:
     # Its own step may be skipped on this trip, and still be what it is there for.
     used = trace.wanted_by(backward, by_anyone=True).union(
         *(trace.trained_by(b) for b in trace.backwards if b.term.node is backward.term.node)
@@ -197,7 +197,7 @@ class _Search:
         )
         if (conditions or is_optional) and not self._is_extra_term(cut, conditions):
             return True
-        if cut in trace.once(_targets, self.backward):
+        if cut in trace.once(constants_of, self.backward):
             return True
         is_live = any(node in self.backward.reach for node in trace.nodes_in(value))
         trains = not self.weights.isdisjoint(self.backward.weights)
@@ -213,7 +213,7 @@ def _guard_as_written(cut: Term) -> int:
     return cut.guard if has_test else cut.by.guard
 
 
-def _targets(trace: Trace, backward: Backward) -> set[Term]:
+def constants_of(trace: Trace, backward: Backward) -> set[Term]:
     """The constants in the terms that do train. A term made of them alone, such as the entropy
     in a divergence, only shifts the loss."""
     useful, sums = trace.useful_to(backward), set(trace.loss_terms(backward))

@@ -49,7 +49,7 @@ class EntryPoints:
         found = dict.fromkeys(unit for path in seed_files for unit in self._seeds(path))
         self._backward_seeds = [unit for unit in found if unit.goes_backward]
         self.forward_seeds = [u for u in found if u.forward_calls and u.file.path in checked]
-        self.overwriting = [u for p in seed_files if p in checked for u in self._overwriting(p)]
+        self.lone_forwards = [u for p in seed_files if p in checked for u in self._lone_forwards(p)]
         self._training = self._climb(self._backward_seeds)
         self.training = self._worth_running(self._training)
 
@@ -70,8 +70,8 @@ class EntryPoints:
         path = unit.file.path
         return Entry(path, self._watched_from(path), unit.owner, unit.name, is_as_if_trained=True)
 
-    def _overwriting(self, path: Path) -> Iterator[Unit]:
-        """Forward passes that may hold an in-place fault, whether or not a trainer is in sight."""
+    def _lone_forwards(self, path: Path) -> Iterator[Unit]:
+        """Forward passes that may hold a fault, whether or not a trainer is in sight."""
         outline = self._outline(path)
         for cls, unit in outline.methods("forward") if outline else ():
             assert unit.node is not None
@@ -80,7 +80,7 @@ class EntryPoints:
                 "\n".join(lines[n.lineno : n.end_lineno]) + "\n" for n in (unit.node, cls)
             )
             if (
-                seeds.may_overwrite(own, whole)
+                seeds.may_fail_alone(own, whole)
                 and unit.node.args.args[:1]
                 and not unit.goes_backward
             ):

@@ -122,7 +122,7 @@ class Planner:
         is_crowd = len(proposals) > _FEW
         for proposal in proposals:
             key, candidates = proposal.key, proposal.report.candidates[:_MOST_CANDIDATES]
-            if key in self._settled or self._is_claimed(proposal):
+            if key in self._settled or not candidates or self._is_claimed(proposal):
                 continue
             if self._times_made[key] >= _MOST_FIXES_AT_ONE_PLACE:
                 candidates = ()  # another rule keeps undoing it

@@ -12,6 +12,7 @@ from gradfix._torch import spellings
 _IN_BYTES = {
     b"backward": re.compile(rb"(\.\s*|manual_)backward\b|import .*\bbackward\b|^\s*backward[,(]"),
     b"grad": re.compile(rb"autograd\.grad\s*\(|import .*\bgrad\b|[\s=]grad\("),
+    b"zero_grad": re.compile(rb"\.zero_grad\("),
     b"forward": re.compile(rb"(?<!super\(\))\.\s*forward\s*\("),
     b"training_step": re.compile(rb"def training_step"),
     b"compute_loss": re.compile(rb"def compute_loss\(\s*(self,\s*model\b|$)"),
@@ -29,7 +30,10 @@ _PROSE = re.compile(
 _FORWARD = re.compile(rb"def forward\(.*?(?=\n\s*def |\nclass |\Z)", re.DOTALL)
 # Not a counter's `+= 1`, and not a list's `+= [x]`.
 _IN_PLACE = r"[-+*/]= *(?![ \[(]|1\s)|[a-z]_\(|inplace=True|\w\[[^]\n]*[:,][^\n]*\] = "
-_DROPS_IN_PLACE = r"Dropout\w*\(.*True"
+_IN_CONSTRUCTOR = (
+    r"Dropout\w*\(.*True|self\.\w+ = (?!.*Parameter).*requires_grad=True"
+    r"|Parameter\(.*\)\.(to|cuda)\("
+)
 _TRAINER = re.compile(r"^\s*class \w+\([^)]*Trainer\b", re.MULTILINE)
 _ALIAS = re.compile(r"\b(?:backward|grad) as (\w+)")
 
@@ -43,22 +47,22 @@ def may_hold_seed(data: bytes, *, is_checked: bool, skips_prose: bool) -> bool:
     """A file that is not being checked matters only if it may train with one that is."""
     if is_checked and b"gradfix:" in data:  # a faulty suppression is reported wherever it stands
         return True
-    if is_checked and b"def forward(" in data and _may_overwrite(data):
+    if is_checked and b"def forward(" in data and _may_fail_alone(data):
         return True
-    words = [word for word in _IN_BYTES if is_checked or word != b"forward"]
+    words = [word for word in _IN_BYTES if is_checked or word not in (b"forward", b"zero_grad")]
     return _mentions(data, words) and (not skips_prose or _mentions(_without_prose(data), words))
 
 
-def _may_overwrite(data: bytes) -> bool:
+def _may_fail_alone(data: bytes) -> bool:
     bodies = (body[0] for body in _FORWARD.finditer(data))
-    return bool(re.search(_DROPS_IN_PLACE.encode(), data)) or any(
+    return bool(re.search(_IN_CONSTRUCTOR.encode(), data)) or any(
         re.search(_IN_PLACE.encode(), body) for body in bodies
     )
 
 
-def may_overwrite(forward: str, whole_class: str) -> bool:
-    """Whether a forward pass may write in place to a tensor that it has made."""
-    return bool(re.search(_IN_PLACE, forward) or re.search(_DROPS_IN_PLACE, whole_class))
+def may_fail_alone(forward: str, whole_class: str) -> bool:
+    """Whether a module may write in place to a tensor that it has made, or hide a weight."""
+    return bool(re.search(_IN_PLACE, forward) or re.search(_IN_CONSTRUCTOR, whole_class))
 
 
 def _mentions(data: bytes, words: list[bytes]) -> bool:
@@ -98,12 +102,13 @@ def backward_names(text: str) -> frozenset[str]:
 def pattern_for(names: frozenset[str]) -> re.Pattern[str]:
     calls = "|".join(sorted(names - {"backward"}))
     starts = r"|\.train\(" if "compute_loss" in names else ""
-    return re.compile(rf"backward\b|(?:forward|{calls})\s*\(|training_step{starts}")
+    return re.compile(rf"backward\b|(?:forward|zero_grad|{calls})\s*\(|training_step{starts}")
 
 
 def interest_in(statement: ast.stmt, names: frozenset[str]) -> Interest:
     has_trainer, calls_forward = "compute_loss" in names, False
     trains = has_trainer and getattr(statement, "name", "") == "compute_loss"
+    trains |= {"zero_grad", "step"} <= syntax.called_names(statement) and _loops(statement)
     for node in syntax.walk(statement):
         if isinstance(node, ast.Call):
             name = syntax.last_name(node.func)
@@ -112,6 +117,12 @@ def interest_in(statement: ast.stmt, names: frozenset[str]) -> Interest:
         elif isinstance(node, ast.Expr):
             trains |= syntax.last_name(node.value) == "backward"
     return Interest(trains, calls_forward)
+
+
+def _loops(statement: ast.stmt) -> bool:
+    """An update with no backward pass in sight is of interest only in a loop that makes a loss."""
+    loops = (node for node in syntax.walk(statement) if isinstance(node, ast.For | ast.While))
+    return any({"zero_grad", "step"} <= syntax.called_names(loop) for loop in loops)
 
 
 def _starts_trainer(call: ast.Call) -> bool:

@@ -20,7 +20,7 @@ def survey(draft: Draft, points: EntryPoints, on_failure: OnFailure) -> dict[Ent
     runs.from_the_top(points.training)
     calling_forward = [unit for unit in points.forward_seeds if not runs.rules_out(unit)]
     runs.from_the_top(points.above(calling_forward))
-    for unit in points.overwriting:
+    for unit in points.lone_forwards:
         runs.as_if_trained(unit)
     return runs.analyses
 

@@ -11,8 +11,8 @@ from gradfix._diagnosis import statements as st
 from gradfix._diagnosis.severed import inputs_of
 from gradfix._interp import syntax
 from gradfix._interp.records import Execution
-from gradfix._interp.values import Const, Count
-from gradfix._rewrite.edits import DropArgument, Edit, Replace, SetKeyword
+from gradfix._interp.values import Const, Count, Term
+from gradfix._rewrite.edits import DropArgument, Edit, RenameKeyword, Replace, SetKeyword
 from gradfix._source.span import Span
 from gradfix._torch.operations import Effect
 from gradfix._torch.terms import effect_of
@@ -154,6 +154,16 @@ def keep(trace: Trace, earlier: Backward, later: Backward) -> Edit | None:
     if isinstance(argument, ast.expr):
         return Replace(Span.of(term.frame.file.path, argument), "True")
     return SetKeyword(span_of(term), "retain_graph", "True")
+
+
+def creating_graph(query: Term) -> tuple[Edit, ...]:
+    call = query.node
+    if not isinstance(call, ast.Call) or len(call.args) > 3:
+        return ()
+    flags = [keyword.value for keyword in call.keywords if keyword.arg == "retain_graph"]
+    if flags and getattr(flags[0], "value", None) is True:
+        return (RenameKeyword(span_of(query), "retain_graph", "create_graph"),)
+    return () if flags else (SetKeyword(span_of(query), "create_graph", "True"),)
 
 
 def _is_penalty(trace: Trace, query: Backward, later: Backward) -> bool:

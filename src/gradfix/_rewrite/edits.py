@@ -153,6 +153,14 @@ class Decorate:
 
 
 @dataclass(frozen=True)
+class Undecorate:
+    """The function definition `at` loses one of its decorators. Comments above that stay."""
+
+    at: Span
+    index: int
+
+
+@dataclass(frozen=True)
 class Carried:
     """A statement on its way elsewhere. A moved one takes its comments along; a copy has none."""
 
@@ -185,5 +193,5 @@ InlineEdit = (
     | OutOfPlace
     | AssignmentToCall
 )
-StatementEdit = Insert | DetachVariable | Remove | Enclose | Decorate | Relocate
+StatementEdit = Insert | DetachVariable | Remove | Enclose | Decorate | Undecorate | Relocate
 Edit = InlineEdit | StatementEdit

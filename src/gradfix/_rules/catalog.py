@@ -8,12 +8,24 @@ from gradfix._rules import (
     forward_outside_loop,
     gradient_leak,
     graph_hoarding,
+    ineffective_freeze,
+    inplace_on_leaf,
     inplace_on_saved,
+    lost_update,
+    misplaced_clip,
+    missing_create_graph,
     missing_detach,
+    missing_graph,
+    missing_no_grad,
     needless_retain_graph,
+    non_leaf_in_optimizer,
+    non_scalar_backward,
+    removed_api,
     shared_graph,
     stale_output,
     uncalled_method,
+    undetached_export,
+    untrained_weight,
 )
 from gradfix._rules.model import Rule
 
@@ -31,7 +43,19 @@ RULES: tuple[Rule, ...] = (
     gradient_leak.check,
     cut_gradient.check,
     graph_hoarding.check,
+    inplace_on_leaf.check,
+    non_leaf_in_optimizer.check,
+    undetached_export.check,
+    non_scalar_backward.check,
+    missing_graph.check,
+    lost_update.check,
+    untrained_weight.check,
+    ineffective_freeze.check,
+    misplaced_clip.check,
+    missing_create_graph.check,
+    missing_no_grad.check,
+    removed_api.check,
 )
 NAMES = {rule.code: rule.name for rule in RULES}
 # These alone are asked about a module for which no trainer is in sight.
-WITHIN_A_FORWARD_PASS = (inplace_on_saved.check,)
+WITHIN_A_FORWARD_PASS = (inplace_on_saved.check, untrained_weight.check)

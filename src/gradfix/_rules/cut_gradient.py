@@ -1,12 +1,18 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from gradfix._autograd.trace import Trace, span_of
+from gradfix._diagnosis import dead_ends
+from gradfix._diagnosis.statements import callee_of
 from gradfix._diagnosis.stranded import stranded_in
+from gradfix._repairs.enabling import turned_on
 from gradfix._repairs.rejoining import rejoining, with_fresh_graph
+from gradfix._rewrite.edits import Edit, RenameAttribute, SetKeyword
 from gradfix._rules import stories
 from gradfix._rules.model import Candidate, Promise, Report, Stage, rule
+from gradfix._source.span import Span
 
 EXPLANATION = """
 A term of the loss is cut off from every weight that its step updates.
@@ -20,15 +26,20 @@ changes the reported loss and nothing else:
       g_loss.backward()
       g_optimizer.step()
 
+So do `sample()` where `rsample()` is meant, an `argmax`, a `deepcopy` of the network, a reentrant
+checkpoint none of whose inputs needs gradients, and `no_grad` round a network that is thawed.
+
 gradfix holds back when the term still has some way to a weight (targets, baselines, straight-
 through estimators), when the cut is made under a condition, and when the value passes through
 NumPy or an operation with no gradient. The fix is unsafe unless the program raises.
 """
 WHY_IT_WORKS = "The term's gradients now reach the weights that the step updates."
+_UNUSED = "RuntimeError: The differentiated Tensor appears to not have been used in the graph"
 
 
 @rule("GF302", "cut-gradient", Stage.MEND, EXPLANATION, WHY_IT_WORKS)
 def check(trace: Trace) -> Iterator[Report]:
+    yield from _dead_ends(trace)
     failing = {failure.backward.term.node for failure in trace.failures}
     for backward in trace.first_of_each(trace.backwards):
         stranded = None if backward.term.node in failing else stranded_in(trace, backward)
@@ -59,3 +70,43 @@ def check(trace: Trace) -> Iterator[Report]:
             advice="Keep this value attached to its graph.",
             backwards=[backward],
         )
+
+
+def _dead_ends(trace: Trace) -> Iterator[Report]:
+    for end in dead_ends.plain_draws(trace):
+        edit = RenameAttribute(callee_of(end.term), "rsample")
+        yield _dead_end(end, "`sample()` passes no gradient back", "Use `rsample()`", (edit,))
+    for end in dead_ends.empty_checkpoints(trace):
+        cause = "a reentrant checkpoint whose inputs need no gradient passes none back"
+        flag = SetKeyword(span_of(end.term), "use_reentrant", "False")
+        yield _dead_end(end, cause, "Pass `use_reentrant=False`", (flag,))
+    for end, switch in dead_ends.thawed_under_no_grad(trace):
+        cause = "this runs without gradients, though its weights are thawed and stepped"
+        yield _dead_end(end, cause, "Turn gradients on", turned_on(switch), switch.at)
+    for end in dead_ends.indices(trace):
+        remedy = "Compute this term from probabilities, or leave it out of the loss"
+        yield _dead_end(end, "`argmax` passes no gradient back", remedy, ())
+    for end in dead_ends.copies(trace):
+        cause = "a deep copy passes no gradient back to the original"
+        remedy = "Compute with the original's weights, as `torch.func.functional_call` does"
+        yield replace(_dead_end(end, cause, remedy, ()), raises=_UNUSED)
+
+
+def _dead_end(
+    end: dead_ends.DeadEnd,
+    cause: str,
+    remedy: str,
+    edits: tuple[Edit, ...],
+    at: Span | None = None,
+) -> Report:
+    risk = "those weights are then trained, which changes the training"
+    return Report(
+        at=at or span_of(end.term),
+        severity="error",
+        message=cause,
+        story=[(span_of(end.backward.term), "this backward pass cannot get past it")],
+        candidates=[Candidate(remedy, edits, Promise.NO_FAULT, risk)] if edits else [],
+        advice=f"{remedy}.",
+        backwards=[end.backward],
+        terms=[end.term],
+    )

@@ -214,6 +214,8 @@ def _one_result(state: State, term: Term, inputs: list[Input], key: int | str | 
 
 def _gradient(state: State, term: Term, inputs: list[Input]) -> Tensor:
     weights = state.tensors.weights_in(inputs)
+    if weights and not any(weight.has_gradient for _, weight in weights):
+        state.early_reads[term] = {weight for _, weight in weights}
     for edge in state.tensors.edges(inputs):
         edge.node.is_watched = True
     if not weights and _is_unfollowed(state, inputs) and not _is_cleared_at_once(term):

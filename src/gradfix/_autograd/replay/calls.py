@@ -10,6 +10,7 @@ from gradfix._autograd.replay import (
     exposure,
     freezing,
     mutations,
+    refusals,
     training,
     unseen,
 )
@@ -45,6 +46,7 @@ def call(state: State, term: Term) -> Tensor | None:
         return training.replay(state, term, name)
     if not name:
         return _call_object(state, term, "")
+    refusals.export(state, term)
     if term in state.roles.modules:
         if not roles.is_modelled(term) and unseen.networks_given(state, term):
             unseen.call(state, term, spellings.last(name), [], ())
@@ -125,6 +127,7 @@ def method(state: State, term: Term) -> Tensor | None:
     name, tensors = term.name, state.tensors
     if training.is_training_call(state, term, name):
         return training.replay(state, term, name)
+    refusals.export(state, term)
     if name == "parameters":
         return Tensor(tensors.recipe(term.receiver), weights=tensors.network_weights(term.receiver))
     if name in _SPECIAL_METHODS:

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Collection
 from functools import reduce
 
-from gradfix._autograd.graph import Tensor, Weights, Write
-from gradfix._autograd.replay import freezing, training
+from gradfix._autograd.graph import Refused, Tensor, Weights, Write
+from gradfix._autograd.replay import freezing, refusals, training
 from gradfix._autograd.replay.state import State
 from gradfix._autograd.replay.tensors import Input
 from gradfix._autograd.walks import upstream
@@ -66,6 +66,7 @@ def in_place(
             continue
         if key not in _CLIPPING:
             training.note_edit(state, term, term.guard, [(guard, through, tensor)])
+        refusals.write(state, term, (guard, through, tensor), others)
         is_overwrite = key in operations.OVERWRITES
         inputs = others if is_overwrite and key != "setitem" else [(TRUE, through, tensor), *others]
         forms = () if is_overwrite or operation is None else operation.forms.values()
@@ -228,6 +229,8 @@ def reparametrized(state: State, term: Term, _: Reparametrized) -> None:
 def copied(state: State, term: Term, _: Copy) -> Tensor:
     original = state.tensors.of.get(term.args[0]) if isinstance(term.args[0], Term) else None
     result = Tensor(state.numbered(state.tensors.recipe(term.args[0])))
+    if original is not None and original.is_tensor:
+        refusals.needs_no_graph(state, Refused.COPY, term, state.tensors.inputs(term.args), TRUE)
     own, source = state.ownership.own, roles.origins(term.args[0])[0]
     if term in own and source in own:
         for twin in own[term]:

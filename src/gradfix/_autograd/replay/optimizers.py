@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections import Counter
 
-from gradfix._autograd.graph import Optimizer, Tensor, Weight, Weights
+from gradfix._autograd.graph import Optimizer, Refused, Tensor, Weight, Weights
+from gradfix._autograd.replay import refusals
 from gradfix._autograd.replay.state import State
 from gradfix._interp.guards import FALSE, TRUE
 from gradfix._interp.values import Kind, Seq, Table, Term, options_of
@@ -68,6 +69,10 @@ def _listed(state: State, term: Term, optimizer: Optimizer) -> dict[Weight, int]
     guards, tensors = state.guards, state.tensors
     inputs = tensors.inputs([term.argument(0, "params")])
     held: dict[Weight, int] = {}
+    computed = [entry for entry in inputs if entry[2].is_tensor and not entry[2].weights]
+    refusals.needs_no_graph(
+        state, Refused.NON_LEAF, term, computed if optimizer.is_torch else [], TRUE
+    )
     for guard, through, tensor in inputs:
         if tensor.weights or through.origin in state.roles.networks or tensor.is_inert:
             continue

@@ -6,7 +6,7 @@ import ast
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from gradfix._autograd.graph import Node, Optimizer, Replica, Tensor, Weight, Weights
+from gradfix._autograd.graph import Node, Optimizer, Refusal, Replica, Tensor, Weight, Weights
 from gradfix._autograd.replay.gradients import Gradients
 from gradfix._autograd.replay.ownership import Ownership
 from gradfix._autograd.replay.tensors import Surroundings, Tensors
@@ -60,6 +60,8 @@ class State:
         self.backward_hooked: set[Value | None] = set()
         self.ordinals: dict[int, int] = {}
         self.castings = [(-1, FALSE)]  # from each time on, the guard under which autocast is on
+        self.refusals: list[Refusal] = []
+        self.early_reads: dict[Term, set[Weight]] = {}  # of a `.grad` that is None
         self.replicas: list[Replica] = []
         self.outer_surroundings: dict[Term, Surroundings] = {}  # by the term that entered a context
         self.holdings: dict[Term, Weights] = {}  # what unknown objects were made with

@@ -20,6 +20,7 @@ from gradfix._interp.values import (
     Term,
     Value,
     bindings_of,
+    dotted_name,
 )
 from gradfix._torch import roles
 from gradfix._torch.events import (
@@ -240,7 +241,8 @@ class Tensors:
         term = roles.origins(value)[0]
         if isinstance(term.event, Whole):
             parts = self.network_weights(term.args[0], guard)
-            return parts + self.weights_in(self.inputs(term.args, guard))
+            leaves = self.weights_in(self.inputs(term.args, guard))
+            return parts + [entry for entry in leaves if not _is_plain_tensor(entry[1].term)]
         if term.kind is Kind.ELEMENT and term.name == "*":
             return self.network_weights(term.receiver, guard)
         if term.kind is Kind.PICK:
@@ -253,6 +255,12 @@ class Tensors:
         if not held:
             self._not_networks.add(value)
         return [*held] if guard == TRUE else [(self.guards.both(guard, g), w) for g, w in held]
+
+
+def _is_plain_tensor(leaf: Term) -> bool:
+    """A module does not register it, though it asks for gradients."""
+    maker = dotted_name(leaf.receiver) if leaf.kind is Kind.CALL else ""
+    return maker.startswith("torch.") and not maker.endswith("Parameter")
 
 
 def _contents(value: Value | None) -> Sequence[tuple[int, Value]]:

@@ -22,6 +22,7 @@ from gradfix._rewrite.codemods.replace import ReplaceCodemod
 from gradfix._rewrite.codemods.set_keyword import SetKeywordCodemod
 from gradfix._rewrite.codemods.suffix import SuffixCodemod
 from gradfix._rewrite.codemods.surround import SurroundCodemod
+from gradfix._rewrite.codemods.undecorate import UndecorateCodemod
 from gradfix._rewrite.codemods.unwrap import UnwrapCodemod
 
 CODEMODS: dict[type[edits.Edit], type[Codemod[Any]]] = {
@@ -41,5 +42,6 @@ CODEMODS: dict[type[edits.Edit], type[Codemod[Any]]] = {
     edits.SetKeyword: SetKeywordCodemod,
     edits.Suffix: SuffixCodemod,
     edits.Surround: SurroundCodemod,
+    edits.Undecorate: UndecorateCodemod,
     edits.Unwrap: UnwrapCodemod,
 }

@@ -213,6 +213,15 @@ def is_tokenizer(name: str) -> bool:
     return "tokenizer" in name.lower()
 
 
+def is_loss(name: str) -> bool:
+    return _mentions(name, words("loss cost"))
+
+
+def is_no_weight(name: str) -> bool:
+    """Of a tensor that asks for gradients out of habit, or so that a checkpoint builds a graph."""
+    return _mentions(name, words("dummy hidden state h c h0 c0 hx cx one zero noise input mask"))
+
+
 def is_no_optimizer(name: str) -> bool:
     """Among the things that have a `step` or an `update`."""
     others = ("sched", "scaler", "bar", "env", "prof", "ema", "lr", "accel")

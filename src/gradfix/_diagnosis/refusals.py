@@ -1,0 +1,67 @@
+"""Which of the calls that PyTorch refuses are sure enough to report."""
+
+from __future__ import annotations
+
+import ast
+
+from gradfix._autograd.graph import Node, Refusal, Refused
+from gradfix._autograd.trace import Trace
+from gradfix._diagnosis.severed import inputs_of
+from gradfix._interp.values import Kind, Term, dotted_name
+from gradfix._torch.terms import operation_name, operation_of
+
+_CASTS = frozenset({"to", "type", "type_as", "cpu", "cuda", "float", "contiguous", "as_tensor"})
+
+
+def refused(trace: Trace, kind: Refused) -> dict[ast.AST, list[Refusal]]:
+    """By the expression or statement that raises."""
+    found: dict[ast.AST, list[Refusal]] = {}
+    if trace.is_open and not trace.backwards:  # its callers may turn gradients off
+        return found
+    for refusal in trace.refusals:
+        if refusal.kind is kind and trace.can_happen(refusal.guard):
+            needs_graph = kind is not Refused.WRITE_TO_LEAF and refusal.weight is None
+            if not needs_graph or has_evident_graph(trace, refusal.nodes[0]):
+                found.setdefault(refusal.term.node, []).append(refusal)
+    return found
+
+
+def has_evident_graph(trace: Trace, node: Node) -> bool:
+    """Whether known operations lead from it to a weight. Unseen code may well have detached."""
+    waiting, seen = [node], {node}
+    while waiting:
+        node = waiting.pop()
+        if node.may_keep or node.is_foreign or node.term.kind in (Kind.SKIPPED, Kind.ATTRIBUTE):
+            continue
+        if node.is_opaque and node.term.kind is Kind.METHOD and node.term.name != "forward":
+            continue
+        weights = (weight for guard, weight in node.weights if trace.is_plausible(guard))
+        if any(weight.owners or not node.is_opaque for weight in weights):
+            return True
+        parents = [edge.node for edge in node.parents if trace.is_plausible(edge.guard)]
+        waiting += (parent for parent in parents if parent not in seen)
+        seen.update(parents)
+    return False
+
+
+def is_only_cast(node: Node) -> bool:
+    """A cast that has nothing to do gives back the leaf itself."""
+    while operation_name(node.term) in _CASTS and node.parents:
+        node = node.parents[0].node
+    return operation_name(node.term) in _CASTS
+
+
+def feeds_a_loss(trace: Trace, term: Term) -> bool:
+    """By arithmetic alone, unlike an action that goes to an environment."""
+    return term in trace.once(_arithmetic_behind_losses)
+
+
+def _arithmetic_behind_losses(trace: Trace) -> set[Term]:
+    waiting, found = [loss for b in trace.backwards for loss in b.losses], set[Term]()
+    while waiting:
+        if (term := waiting.pop()) not in found:
+            found.add(term)
+            is_numpy = dotted_name(term.receiver).startswith(("numpy.", "torch.from_numpy"))
+            if is_numpy or operation_of(term) is not None or term.kind is Kind.ITEM:
+                waiting += inputs_of(term)
+    return found

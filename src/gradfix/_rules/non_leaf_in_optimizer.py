@@ -1,0 +1,54 @@
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from gradfix._autograd.graph import Refused
+from gradfix._autograd.trace import Trace, span_of
+from gradfix._diagnosis.refusals import is_only_cast, refused
+from gradfix._diagnosis.registration import moved_leaves
+from gradfix._interp.values import Term
+from gradfix._repairs.leaves import made_a_leaf
+from gradfix._rules.model import Candidate, Promise, Report, Stage, rule
+
+EXPLANATION = """
+An optimizer is given a computed tensor, and can only update a leaf.
+
+Whatever is done to a tensor after it has asked for gradients gives a new one, which is no leaf:
+scaling it, reshaping it, or moving it to a GPU. Ask for gradients last:
+
+    - latent = torch.randn(64, 4, requires_grad=True) * 0.1
+    + latent = (torch.randn(64, 4) * 0.1).requires_grad_()
+      optimizer = torch.optim.SGD([latent], lr=0.1)
+
+gradfix holds back for a cast that may have nothing to do, such as `.float()`. The fix is unsafe
+if the tensor is computed from a leaf with a name of its own, since that one may be meant.
+"""
+WHY_IT_WORKS = "The optimizer now holds the tensor that collects the gradients."
+_RAISES = "ValueError: can't optimize a non-leaf Tensor"
+
+
+@rule("GF207", "non-leaf-in-optimizer", Stage.SPELL, EXPLANATION, WHY_IT_WORKS)
+def check(trace: Trace) -> Iterator[Report]:
+    for runs in refused(trace, Refused.NON_LEAF).values():
+        for refusal in runs:
+            if not is_only_cast(refusal.nodes[0]):
+                leaves = [w for n in trace.behind_nodes(refusal.nodes) for _, w in n.weights]
+                is_named = any(w.term.by is not refusal.subject.by for w in leaves)
+                risk = "what this is computed from is then not trained" if is_named else None
+                yield _report(refusal.subject, refusal.term, _RAISES, risk)
+    for move, optimizer in moved_leaves(trace):
+        yield _report(move, optimizer, f"{_RAISES}, if the tensor has to move", None)
+
+
+def _report(tensor: Term, optimizer: Term, raises: str, risk: str | None) -> Report:
+    edits = made_a_leaf(tensor)
+    return Report(
+        at=span_of(tensor),
+        severity="error",
+        message="this tensor is computed from another, so an optimizer cannot update it",
+        story=[(span_of(optimizer), "this optimizer is given it")],
+        raises=raises,
+        candidates=[Candidate("Make it a leaf", edits, Promise.NO_FAULT, risk)] if edits else [],
+        advice="Give the optimizer `tensor.detach().requires_grad_()`, and compute with that.",
+        terms=[tensor, optimizer],
+    )
