@@ -25,6 +25,7 @@ from gradfix._autograd.replay.handlers import replay
 from gradfix._autograd.replay.reruns import needs_full_walk
 from gradfix._autograd.replay.state import State
 from gradfix._autograd.replay.training import retain_position
+from gradfix._autograd.replay.unseen import is_recursion
 from gradfix._autograd.walks import leading_to, upstream
 from gradfix._interp import entries
 from gradfix._interp.functions import receiver_of
@@ -198,6 +199,11 @@ class Trace:
     def is_rough(self) -> bool:
         """Whether the run has passed over some of the project's code."""
         return any(guess.belief in SHAPE_THE_RUN for guess in self.guesses.made.values())
+
+    @cached_property
+    def skipped_calls(self) -> list[Term]:
+        """Those of the project's code that the run has not seen into at all."""
+        return [term for term in self.terms(Kind.SKIPPED) if not is_recursion(term)]
 
     def is_made_up(self, backward: Backward) -> bool:
         """Whether it stands for a trainer that is not in sight."""

@@ -11,13 +11,13 @@ from gradfix._autograd.trace import Trace
 from gradfix._diagnosis import statements as st
 from gradfix._interp import syntax
 from gradfix._interp.records import Execution, Frame
-from gradfix._interp.values import Kind, Term
+from gradfix._interp.values import Term
 from gradfix._torch import spellings
 from gradfix._torch.terms import layer_name
 
 _NEEDING_GRADIENTS = spellings.words(
     "backward grad requires_grad requires_grad_ grad_fn retain_grad register_hook enable_grad "
-    "set_grad_enabled is_grad_enabled jacobian hessian no_grad"
+    "set_grad_enabled is_grad_enabled jacobian hessian"
 )
 
 
@@ -77,7 +77,7 @@ def _is_unused(trace: Trace, stretches: Sequence[Execution | Frame]) -> bool:
         return False
     if any(node in trace.escapes and not _is_only_passed_on(trace, node) for node in nodes):
         return False
-    if any(is_inside(term.time) for term in trace.terms(Kind.SKIPPED)):
+    if any(is_inside(term.time) for term in trace.skipped_calls):
         return False
     statements = {e.node for e in trace.executions if is_inside(e.start) and e.outer is None}
     statements.update(s.node for s in stretches if isinstance(s, Execution))

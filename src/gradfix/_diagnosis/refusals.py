@@ -6,10 +6,13 @@ import ast
 
 from gradfix._autograd.graph import Node, Refusal, Refused
 from gradfix._autograd.trace import Trace
+from gradfix._diagnosis import statements as st
 from gradfix._diagnosis.severed import inputs_of
+from gradfix._interp import syntax
 from gradfix._interp.values import Kind, Term, dotted_name
 from gradfix._torch.terms import operation_name, operation_of
 
+_ASKING = frozenset({"requires_grad", "grad_fn", "is_leaf", "is_grad_enabled"})
 _CASTS = frozenset({"to", "type", "type_as", "cpu", "cuda", "float", "contiguous", "as_tensor"})
 
 
@@ -19,11 +22,33 @@ def refused(trace: Trace, kind: Refused) -> dict[ast.AST, list[Refusal]]:
     if trace.is_open and not trace.backwards:  # its callers may turn gradients off
         return found
     for refusal in trace.refusals:
-        if refusal.kind is kind and trace.can_happen(refusal.guard):
+        if refusal.kind is kind and _is_certain(trace, refusal):
             needs_graph = kind is not Refused.WRITE_TO_LEAF and refusal.weight is None
             if not needs_graph or has_evident_graph(trace, refusal.nodes[0]):
                 found.setdefault(refusal.term.node, []).append(refusal)
     return found
+
+
+def _is_certain(trace: Trace, refusal: Refusal) -> bool:
+    """Which value comes here may hang on a test of its type, which is not always understood."""
+    term, guards = refusal.term, trace.guards
+    is_sometimes = bool(guards.plausible(guards.without(term.guard, refusal.guard)))
+    if refusal.kind is Refused.EXPORT and is_sometimes and term.kind is Kind.CALL:
+        return False
+    return not is_asked_first(term, is_in_reach=is_sometimes) and trace.can_happen(refusal.guard)
+
+
+def is_asked_first(term: Term, *, is_in_reach: bool = False) -> bool:
+    """Whether the program tests for a graph, or catches the error, on its way to this call."""
+    around = [e.node for caller in term.by.stack() for e in caller.nesting()]
+    if any(isinstance(node, ast.Try) and node.handlers for node in around[:2]):
+        return True
+    frames = list(term.frame.stack())
+    frames = frames if is_in_reach else [frame for frame in frames[:1] if frame.function]
+    nodes = [*around, *syntax.walk(term.by.node)]
+    nodes += (node for frame in frames for node in syntax.walk(st.scope_node(frame)))
+    tests = (node.test for node in nodes if isinstance(node, ast.If | ast.IfExp))
+    return any(not _ASKING.isdisjoint(syntax.mentioned_names(test)) for test in tests)
 
 
 def has_evident_graph(trace: Trace, node: Node) -> bool:

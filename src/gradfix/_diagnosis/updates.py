@@ -25,7 +25,7 @@ class Update(NamedTuple):
 
 def sees_everything(trace: Trace) -> bool:
     """Whether an absent call is absent from the program, and not only from the run."""
-    return not trace.gap and not trace.terms(Kind.SKIPPED)
+    return not trace.gap and not trace.skipped_calls
 
 
 def idle_steps(trace: Trace) -> list[GradientUse]:

@@ -31,7 +31,7 @@ _FORWARD = re.compile(rb"def forward\(.*?(?=\n\s*def |\nclass |\Z)", re.DOTALL)
 # Not a counter's `+= 1`, and not a list's `+= [x]`.
 _IN_PLACE = r"[-+*/]= *(?![ \[(]|1\s)|[a-z]_\(|inplace=True|\w\[[^]\n]*[:,][^\n]*\] = "
 _IN_CONSTRUCTOR = (
-    r"Dropout\w*\(.*True|self\.\w+ = (?!.*Parameter).*requires_grad=True"
+    r"Dropout\w*\(.*True|self\.\w+ = (?!.*Parameter).*requires_grad(=True|_\((True)?\))"
     r"|Parameter\(.*\)\.(to|cuda)\("
 )
 _TRAINER = re.compile(r"^\s*class \w+\([^)]*Trainer\b", re.MULTILINE)

@@ -12,7 +12,16 @@ from gradfix._interp import syntax
 from gradfix._interp.records import Binding, Execution
 from gradfix._interp.values import Seq, Table, Term
 from gradfix._repairs.naming import spelling
-from gradfix._rewrite.edits import Carried, DropArgument, Edit, Relocate, Replace, Surround
+from gradfix._rewrite.edits import (
+    Carried,
+    DropArgument,
+    Edit,
+    Relocate,
+    Replace,
+    Suffix,
+    Surround,
+    Unwrap,
+)
 from gradfix._source.span import Span
 from gradfix._torch import modules
 from gradfix._torch.terms import layer_name
@@ -61,18 +70,13 @@ def moved_first(move: Term) -> tuple[Edit, ...]:
     made = getattr(getattr(call, "func", None), "value", None)
     if not isinstance(made, ast.Call) or not made.args:
         return ()
-    whole, own, data = file.text_of(call), file.text_of(made), file.text_of(made.args[0])
-    if (
-        "\n" in whole
-        or not whole.startswith(own)
-        or not isinstance(made.args[0], ast.Call | ast.Name)
-    ):
+    whole, own = file.text_of(call), file.text_of(made)
+    suffix = whole.removeprefix(own)
+    if not suffix.startswith(".") or "\n" in suffix:
         return ()
-    head, _, tail = own.partition(f"({data}")
     return (
-        (Replace(Span.of(file.path, call), f"{head}({data}{whole.removeprefix(own)}{tail}"),)
-        if tail
-        else ()
+        Unwrap(Span.of(file.path, call), Span.of(file.path, made)),
+        Suffix(Span.of(file.path, made.args[0]), suffix),
     )
 
 

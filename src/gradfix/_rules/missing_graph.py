@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from gradfix._autograd.graph import Backward
 from gradfix._autograd.trace import Trace, span_of
 from gradfix._diagnosis import modes
+from gradfix._diagnosis.refusals import is_asked_first
 from gradfix._diagnosis.stranded import stranded_in
 from gradfix._interp.values import Term
 from gradfix._repairs import enabling
@@ -36,6 +37,8 @@ def check(trace: Trace) -> Iterator[Report]:
         if backward.term.node in seen or not trace.is_plausible(backward.guard):
             continue
         steps = modes.unrecorded_steps(trace, backward)
+        if (steps or backward.is_query) and is_asked_first(backward.term):
+            continue
         if steps and not stranded_in(trace, backward) and trace.can_happen(backward.guard):
             seen.add(backward.term.node)
             yield _unrecorded(backward, steps)

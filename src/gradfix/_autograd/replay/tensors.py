@@ -259,7 +259,10 @@ class Tensors:
 
 def _is_plain_tensor(leaf: Term) -> bool:
     """A module does not register it, though it asks for gradients."""
-    maker = dotted_name(leaf.receiver) if leaf.kind is Kind.CALL else ""
+    made = leaf.receiver if leaf.kind is Kind.METHOD and isinstance(leaf.receiver, Term) else leaf
+    maker = dotted_name(made.receiver) if made.kind is Kind.CALL else ""
+    if maker == "torch.load":
+        return False
     return maker.startswith("torch.") and not maker.endswith("Parameter")
 
 

@@ -154,13 +154,18 @@ def _is_cutting_callback(value: Value) -> bool:
     return any(map(by_name.may_cut, (*names, dotted_name(value))))
 
 
+def is_recursion(skipped: Term) -> bool:
+    """Its callers have shown what it does."""
+    return any(f.function and f.function.name == skipped.name for f in skipped.frame.stack())
+
+
 def skipped(state: State, term: Term) -> Tensor:
     """A call of the project's own code that a budget kept shut."""
     tensors, inputs = state.tensors, arguments(state, term)
     if term in state.roles.from_factories:
         optimizers.fill(state, term, state.ownership.optimizers[term])
         return Tensor(0, is_inert=True)
-    if term.name:
+    if term.name and not is_recursion(term):
         state.suppose(Belief.LEAVES_VARIABLES, term)
     tensors.escape(term, inputs)
     training.note_edit(state, term, term.guard, inputs)
