@@ -432,3 +432,8 @@ def test_rewrite(rule, name):
     assert (finding.raises is None) == (error_of(before) is None)
     assert error_of(after) is None
     assert gradfix.check_source(after).findings == ()
+
+
+def test_async_is_renamed_though_it_does_not_parse():
+    before = SETUP + "def load(x):\n    return x.cuda(async=True)  # not .cuda(async=False)\n"
+    assert gradfix.fix_source(before) == before.replace("async=True", "non_blocking=True")

@@ -215,4 +215,5 @@ class Refusal:
     subject: Term
     nodes: list[Node]  # the subject's graph or, for a write, that of what is written
     weight: Weight | None = None
+    reads_weights: bool = False  # what is written comes straight from other leaves
     is_trained: bool = False  # the leaf is a network's, an optimizer's, or has a gradient

@@ -97,4 +97,4 @@ def _is_only_passed_on(trace: Trace, node: Node) -> bool:
 def takes_fast_path(nodes: Sequence[Node]) -> bool:
     """Without gradients, these layers run other kernels in evaluation, which round differently."""
     names = (layer_name(weight.term) for node in nodes for _, weight in node.layers)
-    return any(name.startswith(("Transformer", "MultiheadAttention")) for name in names)
+    return any(name.startswith(("Transformer", "MultiheadAttention", "LSTM")) for name in names)

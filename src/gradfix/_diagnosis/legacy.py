@@ -11,6 +11,8 @@ from gradfix._diagnosis.seeds import seed_of, written_loss
 from gradfix._diagnosis.sizes import is_scalar
 from gradfix._interp import syntax
 from gradfix._interp.values import Const, Instance, Kind, Term, Value, dotted_name, terms_among
+from gradfix._source import reserved
+from gradfix._source.span import Span
 from gradfix._torch import spellings
 from gradfix._torch.terms import operation_name
 
@@ -47,6 +49,15 @@ def with_keyword(
             written = (k for k in getattr(runs[0].node, "keywords", ()) if k.arg == keyword)
             if (found := next(written, None)) and operation_name(runs[0]) == callee:
                 yield runs, found
+
+
+def async_calls(trace: Trace) -> Iterator[Span]:
+    """Each keeps its whole file from being parsed, whether it runs or not."""
+    for file in dict.fromkeys([trace.entry_file, *(frame.file for frame in trace.frames)]):
+        nodes = syntax.walk(file.tree) if reserved.ASYNC in file.document.text else ()
+        for call in (node for node in nodes if isinstance(node, ast.Call)):
+            if any(keyword.arg == reserved.ASYNC for keyword in call.keywords):
+                yield Span.of(file.path, call)
 
 
 def vector_seeds(trace: Trace) -> Iterator[tuple[Term, list[Backward], bool]]:

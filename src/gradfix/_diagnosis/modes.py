@@ -15,7 +15,7 @@ from gradfix._source.span import Span
 from gradfix._torch import spellings
 from gradfix._torch.events import Output
 from gradfix._torch.operations import Effect
-from gradfix._torch.terms import effect_of, layer_name, operation_of
+from gradfix._torch.terms import effect_of, layer_name
 
 _SAVING_THEIR_INPUT = ("Linear", "Conv", "BatchNorm", "LayerNorm")
 
@@ -68,11 +68,50 @@ def unrecorded_steps(trace: Trace, backward: Backward) -> list[Term]:
 
 def plain_inputs(trace: Trace, query: Backward) -> Iterator[Term]:
     """The inputs of this `autograd.grad` that never asked for gradients."""
-    for term in terms_in(query.term.argument(1, "inputs")) if query.is_query else ():
+    wanted = terms_in(query.term.argument(1, "inputs")) if query.is_query else ()
+    for term in wanted:
         tensor = trace.tensor(term)
         is_plain = tensor.is_tensor and not (tensor.sources or tensor.weights or tensor.is_integer)
-        if is_plain and term.mode and operation_of(term) is not None and term not in trace.cuts:
+        if is_plain and _is_made_afresh(term) and term in _ingredients(query):
             yield term
+
+
+def unasked_weights(trace: Trace, backward: Backward) -> Iterator[Term]:
+    """Its loss has no graph, since what its optimizer holds never asked for gradients."""
+    if backward.assurances[0][0] or not all(loss.mode for loss in backward.losses):
+        return
+    for weight in sorted(trace.intended_for(backward), key=lambda weight: weight.term.time):
+        made = weight.term
+        is_plain = (
+            not weight.is_network and not weight.enabled and "requires_grad" not in made.kwargs
+        )
+        if is_plain and _is_made_afresh(made) and made in _ingredients(backward):
+            yield made
+
+
+def _is_made_afresh(term: Term, depth: int = 8) -> bool:
+    """By torch, from nothing but numbers."""
+    if (
+        not term.mode
+        or not depth
+        or effect_of(term) not in (Effect.FRESH, Effect.COPY, Effect.COMPUTES)
+    ):
+        return False
+    if effect_of(term) is not Effect.COMPUTES:
+        return term.kind is Kind.CALL and not (
+            effect_of(term) is Effect.COPY and any(inputs_of(term))
+        )
+    given = list(inputs_of(term))
+    return bool(given) and all(_is_made_afresh(inner, depth - 1) for inner in given)
+
+
+def _ingredients(backward: Backward) -> set[Term]:
+    waiting, found = list(backward.losses), set[Term]()
+    while waiting:
+        if (term := waiting.pop()) not in found:
+            found.add(term)
+            waiting += inputs_of(term)
+    return found
 
 
 def saved_inference_tensors(trace: Trace) -> Iterator[tuple[Node, Term, Switch]]:

@@ -5,11 +5,11 @@ from __future__ import annotations
 import ast
 
 from gradfix._autograd.graph import Node, Refusal, Refused
-from gradfix._autograd.trace import Trace
+from gradfix._autograd.trace import Trace, is_network_frame
 from gradfix._diagnosis import statements as st
 from gradfix._diagnosis.severed import inputs_of
 from gradfix._interp import syntax
-from gradfix._interp.values import Kind, Term, dotted_name
+from gradfix._interp.values import Const, Kind, Term, dotted_name
 from gradfix._torch.terms import operation_name, operation_of
 
 _ASKING = frozenset({"requires_grad", "grad_fn", "is_leaf", "is_grad_enabled"})
@@ -69,11 +69,40 @@ def has_evident_graph(trace: Trace, node: Node) -> bool:
     return False
 
 
-def is_only_cast(node: Node) -> bool:
-    """A cast that has nothing to do gives back the leaf itself."""
+def is_update(trace: Trace, write: Refusal) -> bool:
+    """Whether it updates or initialises, and is no step of a forward pass."""
+    term = write.term
+    if any(is_network_frame(frame) for frame in term.frame.stack()):
+        return False
+    behind = trace.behind_nodes(write.nodes)
+    if any(node.layers or any(node.term is b.term for b in trace.backwards) for node in behind):
+        return False
+    trips = [
+        t
+        for t in (term.trip.stack() if term.trip else ())
+        if any(t.spans(b.term.time) for b in trace.backwards)
+    ]
+    start = trips[0].start if trips else 0
+    is_after_pass = any(
+        start < b.term.time < term.time and not b.creates_graph for b in trace.backwards
+    )
+    return is_after_pass or not (trips or write.nodes or write.reads_weights)
+
+
+def is_computed(trace: Trace, given: Refusal) -> bool:
+    """A cast that has nothing to do gives back the leaf itself, and lists can be added too."""
+    node, subject = given.nodes[0], given.subject
+    operands = subject.args if subject.name == "add" else ()
+    if not all(
+        isinstance(v, Const) or (isinstance(v, Term) and trace.tensor(v).is_tensor)
+        for v in operands
+    ):
+        return False
+    if node.is_watched:  # torch lets one through that retains its gradient
+        return False
     while operation_name(node.term) in _CASTS and node.parents:
         node = node.parents[0].node
-    return operation_name(node.term) in _CASTS
+    return operation_name(node.term) not in _CASTS
 
 
 def feeds_a_loss(trace: Trace, term: Term) -> bool:

@@ -11,7 +11,7 @@ from gradfix._autograd.trace import Trace
 from gradfix._diagnosis import updates
 from gradfix._interp import syntax
 from gradfix._interp.records import Binding
-from gradfix._interp.values import Const, Instance, Kind, Seq, Table, Term, terms_in
+from gradfix._interp.values import Const, Instance, Kind, Seq, Table, Term, Value, terms_in
 from gradfix._torch import modules
 from gradfix._torch.events import Parameter, Whole
 from gradfix._torch.guesses import by_name
@@ -97,7 +97,7 @@ def in_plain_containers(trace: Trace) -> Iterator[Field]:
                 yield Field(field, backward)
 
 
-def items_of(container: Seq | Table) -> list[object]:
+def items_of(container: Seq | Table) -> list[Value]:
     if isinstance(container, Seq):
         return [item for _, item in container.entries]
     return [cell.value for cell in container.cells.values()]
@@ -121,13 +121,13 @@ def plain_tensors(trace: Trace) -> Iterator[Field]:
         for _, weight in weights:
             is_own = weight in unheld and not weight.is_network and weight.term.by is field.by
             name = syntax.last_name(field.target or field.by.node)
-            is_plain = is_own and not is_parameter(weight) and not by_name.is_no_weight(name)
+            is_plain = is_own and not is_parameter(weight.term) and not by_name.is_no_weight(name)
             if is_plain and _is_trained(trace, field, unheld[weight]):
                 yield Field(field, unheld[weight])
 
 
-def is_parameter(leaf: Weight) -> bool:
-    return operation_name(leaf.term) == "Parameter"
+def is_parameter(made: Value | None) -> bool:
+    return isinstance(made, Term) and operation_name(made) == "Parameter"
 
 
 def _moves(trace: Trace) -> Iterator[tuple[Term, Weight]]:
@@ -165,7 +165,7 @@ def moved_parameters(trace: Trace) -> Iterator[tuple[Term, Backward]]:
         is_whole = isinstance(statement, ast.Assign) and statement.value is move.node
         is_field = any(modules.is_module(write.owner) for write in move.by.writes)
         backward = next((b for b in trace.backwards if leaf in b.weights), None)
-        if is_whole and is_field and is_parameter(leaf) and backward:
+        if is_whole and is_field and is_parameter(leaf.term) and backward:
             yield move, backward
 
 
@@ -195,7 +195,12 @@ def other_networks(trace: Trace) -> Iterator[tuple[GradientUse, Backward, Weight
     reached = {weight for backward in trace.backwards for weight in backward.weights}
     for step in updates.idle_steps(trace):
         held = updates.held_by(trace, step)
-        if not held or not reached.isdisjoint(step.weights) or any(map(trace.is_unseen, held)):
+        if (
+            trace.is_open
+            or not held
+            or not reached.isdisjoint(step.weights)
+            or any(map(trace.is_unseen, held))
+        ):
             continue
         for backward in trace.backwards_for(step)[:1]:
             weights = [w for w in backward.weights if w in unheld and w.is_network]

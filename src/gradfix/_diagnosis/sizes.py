@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import ast
+
 from gradfix._autograd.trace import Trace
 from gradfix._interp.values import (
     Const,
@@ -24,7 +26,11 @@ _KEEPING_SIZE = spellings.words(
     "abs sqrt square exp log clamp clip relu sigmoid tanh softplus softmax log_softmax cpu cuda "
     "float double clone contiguous detach data numpy ReLU LeakyReLU Tanh Sigmoid GELU SiLU"
 )
-_KEEPING_ROWS = spellings.words("gather squeeze flatten Linear")
+_KEEPING_ROWS = spellings.words(
+    "squeeze flatten Variable Linear Conv BatchNorm LayerNorm Dropout MaxPool Flatten Embedding"
+)
+_RESHAPING = spellings.words("unsqueeze_ resize_ resize_as_")
+_NUMBERS = spellings.words("len item size numel float int")
 _MAKERS = spellings.words("torch.randn torch.rand torch.zeros torch.ones")
 
 
@@ -36,7 +42,7 @@ def _operands(term: Term) -> list[Value]:
     return values
 
 
-def _reduction(term: Term) -> object:
+def _reduction(trace: Trace, term: Term) -> object:
     """For a criterion of torch's: how it reduces; `?` if that is not known. Otherwise None."""
     name = operation_name(term).lower()
     is_criterion = name.endswith("loss") or "cross_entropy" in name or name == "kl_div"
@@ -45,7 +51,8 @@ def _reduction(term: Term) -> object:
     assert isinstance(term.receiver, Term)
     if layer_name(term.receiver):
         reduction, reduce = (option_of(term.receiver, key) for key in ("reduction", "reduce"))
-        is_open = "**" in term.receiver.origin.kwargs
+        made = term.receiver.origin
+        is_open = "**" in made.kwargs or len(made.args) > 1 or trace.was_assigned(made, "reduction")
     else:
         reduction, reduce = term.kwargs.get("reduction"), term.kwargs.get("reduce")
         is_open = len(term.args) > 3 or "**" in term.kwargs
@@ -65,9 +72,10 @@ def _is_scalar(trace: Trace, term: Value, depth: int) -> bool:
     name, operands = operation_name(term), _operands(term)
     if isinstance(term.event, Output):
         return is_scalar(trace, term.args[0], depth - 1)
-    if (reduction := _reduction(term)) is not None:
+    if (reduction := _reduction(trace, term)) is not None:
         return reduction not in ("none", "?")
-    if operation_of(term) is None and name != "data":
+    is_reshaped = any(write.term.name in _RESHAPING for write in trace.tensor(term).writes)
+    if is_reshaped or (operation_of(term) is None and name != "data"):
         return False
     if name in _REDUCING:
         is_tensor = trace.tensor(term).is_tensor or any(trace.nodes_in(term))
@@ -83,11 +91,17 @@ def _is_scalar(trace: Trace, term: Value, depth: int) -> bool:
     )
 
 
-def _is_number(trace: Trace, value: Value) -> bool:
-    if isinstance(value, Term):
-        tensor = trace.tensor(value)
-        return not tensor.is_tensor and (tensor.is_number or tensor.is_inert)
-    return isinstance(value, Const | Count)
+def _is_number(trace: Trace, value: Value, depth: int = 6) -> bool:
+    """Or a setting. What a library returns may be an array."""
+    if not isinstance(value, Term):
+        return isinstance(value, Const | Count)
+    tensor, name = trace.tensor(value), operation_name(value)
+    if tensor.is_tensor or not (tensor.is_number or tensor.is_inert):
+        return False
+    if value.kind in (Kind.OPERATOR, Kind.UPDATE) and name in _ARITHMETIC:
+        parts = (option for operand in _operands(value) for _, option in options_of(operand))
+        return depth > 0 and all(_is_number(trace, part, depth - 1) for part in parts)
+    return value.kind is Kind.ATTRIBUTE or name in _NUMBERS
 
 
 def is_per_sample(trace: Trace, value: Value, depth: int = _DEPTH) -> bool:
@@ -101,25 +115,36 @@ def _is_per_sample(trace: Trace, term: Value, depth: int) -> bool:
     name, operands = operation_name(term), _operands(term)
     if isinstance(term.event, Output):
         return is_per_sample(trace, term.args[0], depth - 1)
-    if (reduction := _reduction(term)) is not None:
-        return reduction == "none" and not trace.once(_has_batches_of_one)
+    if (reduction := _reduction(trace, term)) is not None:
+        given = (is_per_sample(trace, operand, depth - 1) for operand in operands[:2])
+        return reduction == "none" and any(given)
+    if term.kind in (Kind.ELEMENT, Kind.ITEM):
+        return _is_batch(term)
     if dotted_name(term.receiver) in _MAKERS:
         rows = operands[0] if len(operands) > 1 else None
         return isinstance(rows, Const) and type(rows.value) is int and rows.value > 1
     if operation_of(term) is None or not operands:
         return False
-    if name in _ARITHMETIC:
+    if name in _ARITHMETIC and (
+        term.kind is not Kind.OPERATOR or not isinstance(term.node, ast.Call)
+    ):
         return any(is_per_sample(trace, operand, depth - 1) for operand in operands)
     dimension = term.kwargs.get("dim") or next(iter(operands[1:]), None)
     is_across_columns = getattr(dimension, "value", None) == 1
     if name in ("mean", "sum", "gather"):
         return is_across_columns and is_per_sample(trace, operands[0], depth - 1)
-    is_kept = name in _KEEPING_SIZE or name in _KEEPING_ROWS
+    is_kept = name in _KEEPING_SIZE or name.rstrip("123d") in _KEEPING_ROWS
+    is_kept |= name in ("view", "reshape") and not is_across_columns
     return is_kept and is_per_sample(trace, operands[0], depth - 1)
 
 
-def _has_batches_of_one(trace: Trace) -> bool:
-    """A loader's batch size is one unless it is given."""
-    loaders = (t for t in trace.terms(Kind.CALL) if dotted_name(t.receiver).endswith("DataLoader"))
-    sizes = (t.argument(1, "batch_size") or t.kwargs.get("**") or Const(1) for t in loaders)
-    return any(getattr(size, "value", None) == 1 for size in sizes)
+def _is_batch(term: Term) -> bool:
+    """What a loader gives, or one of the parts that it is unpacked into. Its size is one unless
+    it is given."""
+    is_unpacked = term.kind is Kind.ITEM and isinstance(term.node, ast.Tuple | ast.List)
+    batch = term.receiver if is_unpacked else term
+    loader = batch.receiver if isinstance(batch, Term) and batch.kind is Kind.ELEMENT else None
+    if not isinstance(loader, Term) or not dotted_name(loader.receiver).endswith(".DataLoader"):
+        return False
+    size = loader.argument(1, "batch_size")
+    return isinstance(size, Const) and type(size.value) is int and size.value > 1

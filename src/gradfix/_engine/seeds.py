@@ -7,16 +7,19 @@ import re
 from typing import NamedTuple
 
 from gradfix._interp import syntax
+from gradfix._source import reserved
 from gradfix._torch import spellings
 
 _IN_BYTES = {
     b"backward": re.compile(rb"(\.\s*|manual_)backward\b|import .*\bbackward\b|^\s*backward[,(]"),
     b"grad": re.compile(rb"autograd\.grad\s*\(|import .*\bgrad\b|[\s=]grad\("),
     b"zero_grad": re.compile(rb"\.zero_grad\("),
+    b"async": re.compile(rb"\.cuda\(.*async\s*="),
     b"forward": re.compile(rb"(?<!super\(\))\.\s*forward\s*\("),
     b"training_step": re.compile(rb"def training_step"),
     b"compute_loss": re.compile(rb"def compute_loss\(\s*(self,\s*model\b|$)"),
 }
+_ONLY_IF_CHECKED = (b"forward", b"zero_grad", b"async")
 _PROSE = re.compile(
     rb"""
       \#[^\r\n]*
@@ -49,7 +52,7 @@ def may_hold_seed(data: bytes, *, is_checked: bool, skips_prose: bool) -> bool:
         return True
     if is_checked and b"def forward(" in data and _may_fail_alone(data):
         return True
-    words = [word for word in _IN_BYTES if is_checked or word not in (b"forward", b"zero_grad")]
+    words = [word for word in _IN_BYTES if is_checked or word not in _ONLY_IF_CHECKED]
     return _mentions(data, words) and (not skips_prose or _mentions(_without_prose(data), words))
 
 
@@ -100,9 +103,9 @@ def backward_names(text: str) -> frozenset[str]:
 
 
 def pattern_for(names: frozenset[str]) -> re.Pattern[str]:
-    calls = "|".join(sorted(names - {"backward"}))
+    calls = "|".join(sorted({"forward", "zero_grad", *names} - {"backward"}))
     starts = r"|\.train\(" if "compute_loss" in names else ""
-    return re.compile(rf"backward\b|(?:forward|zero_grad|{calls})\s*\(|training_step{starts}")
+    return re.compile(rf"backward\b|{reserved.ASYNC}|(?:{calls})\s*\(|training_step{starts}")
 
 
 def interest_in(statement: ast.stmt, names: frozenset[str]) -> Interest:
@@ -112,6 +115,7 @@ def interest_in(statement: ast.stmt, names: frozenset[str]) -> Interest:
     for node in syntax.walk(statement):
         if isinstance(node, ast.Call):
             name = syntax.last_name(node.func)
+            trains |= any(keyword.arg == reserved.ASYNC for keyword in node.keywords)
             trains |= name in names or (has_trainer and _starts_trainer(node))
             calls_forward |= name == "forward" and not _is_parents_method(node)
         elif isinstance(node, ast.Expr):

@@ -38,7 +38,7 @@ def as_module_container(field: Binding) -> tuple[Edit, ...]:
     is_dict = isinstance(container, Table)
     name = spelling(field.by.frame.file, f"torch.nn.Module{'Dict' if is_dict else 'List'}")
     are_modules = all(
-        (isinstance(item, Term) and layer_name(item)) or modules.is_module(item)  # type: ignore[arg-type]
+        (isinstance(item, Term) and layer_name(item)) or modules.is_module(item)
         for item in items_of(container)
     )
     keys = container.keys.values() if isinstance(container, Table) else ()

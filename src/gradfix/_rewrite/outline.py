@@ -39,6 +39,9 @@ def outline(source: Source, touched: Iterable[ast.AST], whole: set[ast.stmt]) ->
     runs = list(_hidden(source, _shown(source, [*touched, *whole]), whole))
     _check_depth(source.tree, {statement for run in runs for statement in run})
     hidden = sorted((source.start_with_decorators(run[0]), source.end(run[-1])) for run in runs)
+    if any(run[-1] is source.tree.body[-1] for run in runs):
+        # libcst loses indented comments at the end of a module.
+        hidden[-1] = hidden[-1][0], len(source.text.rstrip())
     stand_ins: list[tuple[int, int, str]] = []
     cursor, size = 0, len(source.text)
     for start, end in [*hidden, (size, size)]:

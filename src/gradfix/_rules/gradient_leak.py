@@ -88,7 +88,17 @@ def _is_certain(trace: Trace, arrival: Arrival) -> bool:
         )
     ):
         return False
+    asked = _calls_in_tests(step.term.by)
+    if any(not asked.isdisjoint(_calls_in_tests(clear.term.by)) for clear in clears):
+        return False  # one question decides about both, though each answer counts as a new one
     return trace.can_happen(arrival.guard, backward.meant_for.get(step, 0) ^ 1)
+
+
+def _calls_in_tests(statement: Execution) -> set[str]:
+    around = (e.node for caller in statement.stack() for e in caller.nesting())
+    tests = (node.test for node in around if isinstance(node, ast.If))
+    calls = (n for test in tests for n in syntax.walk(test) if isinstance(n, ast.Call))
+    return {ast.unparse(call) for call in calls if syntax.last_name(call.func) != "len"}
 
 
 def _has_own_test(statement: Execution) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from gradfix._autograd.graph import Refused
 from gradfix._autograd.trace import Trace, span_of
-from gradfix._diagnosis.refusals import refused
+from gradfix._diagnosis.refusals import is_update, refused
 from gradfix._repairs import leaves
 from gradfix._rules.model import Candidate, Promise, Report, Stage, rule
 
@@ -21,7 +21,7 @@ initialisation is no part of any graph:
       weight.grad.zero_()
 
 A total that starts as such a leaf, and to which losses are added, gets the out-of-place form
-instead. The fix is unsafe if a network computes what is written, since that would not be trained.
+instead. The fix is unsafe if the write may be a step of a forward pass.
 """
 WHY_IT_WORKS = "The write is no longer recorded, so autograd allows it."
 _RAISES = "RuntimeError: a leaf Variable that requires grad is being used in an in-place operation"
@@ -32,13 +32,17 @@ def check(trace: Trace) -> Iterator[Report]:
     firsts = [runs[0] for runs in refused(trace, Refused.WRITE_TO_LEAF).values()]
     for row in leaves.in_rows(firsts):
         first, candidates = row[0], []
-        if not first.is_trained and first.nodes:
-            if edit := leaves.out_of_place(first):
-                candidates.append(Candidate("Use the out-of-place form", (edit,), Promise.NO_FAULT))
-        elif edits := leaves.unrecorded(row):
-            behind = trace.behind_nodes(node for refusal in row for node in refusal.nodes)
-            is_computed = any(node.layers for node in behind)
-            risk = "the network that computes this gets no gradient by it" if is_computed else None
+        is_total = not first.is_trained and bool(first.nodes)
+        are_updates = all(is_update(trace, write) for write in row)
+        if not (are_updates and not is_total) and (edit := leaves.out_of_place(first)):
+            risk = None if is_total else "the leaf then stays as it is, which may not be meant"
+            candidates.append(
+                Candidate("Use the out-of-place form", (edit,), Promise.NO_FAULT, risk)
+            )
+        if not is_total and (edits := leaves.unrecorded(row)):
+            risk = (
+                None if are_updates else "if this is a step of a forward pass, it gets no gradient"
+            )
             candidates.append(Candidate("Write without gradients", edits, Promise.NO_FAULT, risk))
         assert first.weight is not None
         yield Report(

@@ -42,7 +42,8 @@ def check(trace: Trace) -> Iterator[Report]:
         if steps and not stranded_in(trace, backward) and trace.can_happen(backward.guard):
             seen.add(backward.term.node)
             yield _unrecorded(backward, steps)
-        for tensor in () if steps else modes.plain_inputs(trace, backward):
+        plain = [*modes.plain_inputs(trace, backward), *modes.unasked_weights(trace, backward)]
+        for tensor in () if steps else plain:
             seen.add(backward.term.node)
             yield _plain_input(backward, tensor)
     for node, made, switch in modes.saved_inference_tensors(trace):
@@ -82,7 +83,7 @@ def _plain_input(query: Backward, tensor: Term) -> Report:
         severity="error",
         message="a gradient is asked for this tensor, which does not require one",
         story=[(span_of(query.term), "this asks for it")],
-        raises=_NO_INPUT,
+        raises=_NO_INPUT if query.is_query else stories.NO_GRAD,
         candidates=[Candidate("Require gradients", edits, Promise.NO_FAULT)] if edits else [],
         advice="Call `.requires_grad_()` on it before the forward pass.",
         backwards=[query],

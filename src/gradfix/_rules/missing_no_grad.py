@@ -24,10 +24,10 @@ then saved for nothing, which costs memory and time:
 A function that only evaluates gets the decorator instead. A loop counts as an evaluation if
 `eval()` stands above it, or if it says `volatile=True`. gradfix holds back if a backward pass or
 `autograd.grad` uses one of its graphs, if one may reach unseen code, and if the loop's code
-mentions gradients. The fix is unsafe for torch's attention layers, which then run other kernels.
+mentions gradients. The fix is unsafe for attention and LSTM layers, which then run other kernels.
 """
 WHY_IT_WORKS = "No graph is recorded, so the activations are freed at once."
-_FAST_PATH = "torch's attention layers then take a faster path, whose numbers differ a little"
+_FAST_PATH = "attention and LSTM layers then take a faster path, whose numbers differ a little"
 
 
 @rule("GF309", "missing-no-grad", Stage.TRIM, EXPLANATION, WHY_IT_WORKS)

@@ -4,10 +4,12 @@ from collections.abc import Iterator
 
 from gradfix._autograd.graph import Refused
 from gradfix._autograd.trace import Trace, span_of
-from gradfix._diagnosis.refusals import is_only_cast, refused
-from gradfix._diagnosis.registration import moved_leaves
+from gradfix._diagnosis.refusals import is_computed, refused
+from gradfix._diagnosis.registration import is_parameter, moved_leaves
 from gradfix._interp.values import Term
 from gradfix._repairs.leaves import made_a_leaf
+from gradfix._repairs.registering import moved_first
+from gradfix._rewrite.edits import Edit
 from gradfix._rules.model import Candidate, Promise, Report, Stage, rule
 
 EXPLANATION = """
@@ -31,17 +33,20 @@ _RAISES = "ValueError: can't optimize a non-leaf Tensor"
 def check(trace: Trace) -> Iterator[Report]:
     for runs in refused(trace, Refused.NON_LEAF).values():
         for refusal in runs:
-            if not is_only_cast(refusal.nodes[0]):
+            if is_computed(trace, refusal):
                 leaves = [w for n in trace.behind_nodes(refusal.nodes) for _, w in n.weights]
                 is_named = any(w.term.by is not refusal.subject.by for w in leaves)
                 risk = "what this is computed from is then not trained" if is_named else None
-                yield _report(refusal.subject, refusal.term, _RAISES, risk)
+                edits = made_a_leaf(refusal.subject)
+                yield _report(refusal.subject, refusal.term, _RAISES, edits, risk)
     for move, optimizer in moved_leaves(trace):
-        yield _report(move, optimizer, f"{_RAISES}, if the tensor has to move", None)
+        edits = moved_first(move) if is_parameter(move.receiver) else made_a_leaf(move)
+        yield _report(move, optimizer, f"{_RAISES}, if the tensor has to move", edits, None)
 
 
-def _report(tensor: Term, optimizer: Term, raises: str, risk: str | None) -> Report:
-    edits = made_a_leaf(tensor)
+def _report(
+    tensor: Term, optimizer: Term, raises: str, edits: tuple[Edit, ...], risk: str | None
+) -> Report:
     return Report(
         at=span_of(tensor),
         severity="error",

@@ -17,9 +17,8 @@ Without an argument, it needs one number. gradfix takes the mean, as torch's cri
     - loss.backward()
     + loss.mean().backward()
 
-gradfix reports this only where the source shows the size: `reduction="none"`, or a batch that is
-made with several rows. It holds back if the call is given a gradient, or if a loader in the
-program makes batches of one.
+gradfix reports this only where the source shows that the batch has several rows, and that nothing
+reduces them. It holds back if the call is given a gradient.
 """
 WHY_IT_WORKS = "The backward pass now starts from one number."
 _RAISES = "RuntimeError: grad can be implicitly created only for scalar outputs"

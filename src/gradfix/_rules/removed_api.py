@@ -8,6 +8,7 @@ from gradfix._interp.values import Term
 from gradfix._repairs import modernising
 from gradfix._rewrite.edits import DropArgument, Edit, RenameKeyword
 from gradfix._rules.model import Candidate, Promise, Report, Stage, rule
+from gradfix._source import reserved
 from gradfix._source.span import Span
 
 EXPLANATION = """
@@ -21,9 +22,10 @@ A loss has had no dimension since version 0.4, so it cannot be indexed:
     + total += loss.item()
 
 For the same reason `FloatTensor([1])` no longer fits a scalar's `backward`. `retain_variables` is
-now `retain_graph`. `torch.full` takes its type from the number, and the binary criteria refuse
-whole numbers. `volatile=True` does nothing; it is dropped once the code runs under `no_grad`. An
-`autograd.Function` that is used as an instance has to be rewritten by hand.
+now `retain_graph`, and `.cuda(async=True)` takes `non_blocking`. `torch.full` takes its type from
+the number, and the binary criteria refuse whole numbers. `volatile=True` does nothing; it goes
+once the code runs under `no_grad`. An `autograd.Function` that is used as an instance has to be
+rewritten by hand.
 
 gradfix holds back unless the source shows that the loss has no dimension.
 """
@@ -61,6 +63,18 @@ def check(trace: Trace) -> Iterator[Report]:
         raises = "RuntimeError: Legacy autograd function with non-static forward method"
         remedy = "Make `forward` and `backward` static methods that take `ctx`, and call `apply`"
         yield _crash(call, "an `autograd.Function` is called as an instance", raises, remedy, ())
+    for at in legacy.async_calls(trace):
+        renaming = RenameKeyword(at, reserved.ASYNC, "non_blocking")
+        yield Report(
+            at=at,
+            severity="error",
+            message="`async` is a reserved word, so this file cannot be run",
+            raises="SyntaxError: invalid syntax",
+            candidates=[
+                Candidate("Say `non_blocking`", (renaming,), Promise.NO_FAULT, is_same_run=True)
+            ],
+            advice="Say `non_blocking`.",
+        )
     for runs, keyword in legacy.with_keyword(trace, "volatile", "Variable"):
         if getattr(keyword.value, "value", None) is True:
             yield _volatile(runs, Span.of(runs[0].frame.file.path, keyword.value))

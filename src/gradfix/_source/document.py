@@ -12,7 +12,7 @@ from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
-from gradfix._source import encoding, parsing
+from gradfix._source import encoding, parsing, reserved
 from gradfix._source.magics import Masked, mask_magics
 from gradfix._source.reading import UnreadableError, check_size, is_notebook, read_bytes
 from gradfix._source.span import Splice
@@ -92,7 +92,8 @@ class Document:
             return _join_cells(path, data)
         source = encoding.decode(data)
         opener = opener_for(source)
-        return cls(path, data, opener + source, (), (Part(source, len(opener), 1 + bool(opener)),))
+        part = Part(source, len(opener), 1 + bool(opener))
+        return cls(path, data, opener + reserved.renamed(source), (), (part,))
 
     @cached_property
     def lines(self) -> list[str]:
@@ -132,6 +133,8 @@ class Document:
             raise ValueError("splices overlap")
         if not ordered:
             return self
+        if any(reserved.ASYNC in splice.text for splice in ordered):
+            raise UnreadableError("the change would move an `async=` that is still to be renamed")
         changes = self._by_part(ordered)
         if is_notebook(self.path):
             from gradfix._source.notebook import splice_cells
@@ -178,7 +181,7 @@ def _code_lines(text: str) -> list[str]:
 
 @lru_cache(maxsize=4096)  # a notebook is read again after each edit
 def _as_python(cell: str) -> Masked | None:
-    python = mask_magics(cell)
+    python = mask_magics(reserved.renamed(cell))
     if python is None or cell.isspace():
         return None
     opener = opener_for(python.code)

@@ -11,7 +11,7 @@ from gradfix._interp.values import Term, dotted_name
 from gradfix._torch import exports
 
 
-def write(state: State, term: Term, target: Input, others: Iterable[Input]) -> None:
+def write(state: State, term: Term, target: Input, others: list[Input]) -> None:
     guard, through, tensor = target
     guards, leaf = state.guards, _viewed_leaf(tensor)
     if not tensor.is_tensor or dotted_name(term.receiver).startswith("torch.nn.init."):
@@ -22,6 +22,7 @@ def write(state: State, term: Term, target: Input, others: Iterable[Input]) -> N
             nodes = [e.node for e in state.tensors.edges(others) if guards.plausible(e.guard)]
             refusal = Refusal(Refused.WRITE_TO_LEAF, term, raises, through, nodes, weight)
             refusal.is_trained = bool(weight.is_network or weight.owners or weight.has_gradient)
+            refusal.reads_weights = bool(state.tensors.weights_in(others))
             state.refusals.append(refusal)
             return
 
