@@ -274,6 +274,41 @@ class Mutator:
         within += parse(f"previous = {kept}{self.choices.pick('', '.detach()')}")
         return True
 
+    def slip_in_loss(self) -> bool:
+        """A mistake in the use of a loss, or its correct twin."""
+        if not (place := self._statement(r"^\w*loss = ")):
+            return False
+        within, index = place
+        form = self.choices.pick(
+            "print({}.numpy())", "print({}.detach().numpy())", "print({}.data[0])",
+            "print({}.view(1).data[0])", "{} = {} * torch.ones(4, 3)",
+            "{}.backward(retain_variables=True)", "with torch.no_grad(): {} = {} * 2",
+            "{} = {} + torch.autograd.grad({}, {net}.parameters(), retain_graph=True)[0].norm()",
+            "{} = {} + {net}(x).argmax(1).float().mean()",
+        )  # fmt: skip
+        network, loss = self.choices.among(self.cast.networks), within[index].targets[0]
+        text = form.replace("{net}", network).replace("{}", ast.unparse(loss))
+        within[index + 1 : index + 1] = parse(text)
+        return True
+
+    def slip_in_weights(self) -> bool:
+        within, index, _ = self._gap()
+        network = self.choices.among(self.cast.networks)
+        form = self.choices.pick(
+            "for p in {}.parameters(): p.mul_(0.99)",
+            "{}.requires_grad = False",
+            "{}.extra = nn.Linear(3, 3)",
+            "torch.optim.SGD([torch.ones(3, requires_grad=True) * 2], lr=0.1)",
+            "{}.eval()\nfor _ in range(2): print({}(x).sum().item())\n{}.train()",
+        )
+        within[index:index] = parse(form.replace("{}", network))
+        return True
+
+    def drop_backward(self) -> bool:
+        if (place := self._statement(r"\.backward\(")) and len(place[0]) > 1:
+            del place[0][place[1]]
+        return bool(place)
+
     def log(self) -> bool:
         if not (place := self._statement(r"^\w*loss = ")):
             return False
@@ -307,4 +342,6 @@ _CHANGES = (
     Mutator.skip_rest,
     Mutator.freeze,
     Mutator.log,
+    *[Mutator.slip_in_loss, Mutator.slip_in_weights] * 2,
+    Mutator.drop_backward,
 )

@@ -12,6 +12,7 @@ from gradfix._rewrite.edits import (
     Relocate,
     Remove,
     Replace,
+    Undecorate,
 )
 from gradfix._rewrite.errors import RewriteError
 
@@ -41,7 +42,23 @@ def decorate(start):
     return lambda s: [Decorate(s.statement(start), "d()")]
 
 
+def undecorate(index):
+    return lambda s: [Undecorate(s.statement("def"), index)]
+
+
 CASES = {
+    "undecorate": ("# h\n@a\ndef f(): pass\n", undecorate(0), "# h\ndef f(): pass\n"),
+    "undecorate keeps a remark": (
+        "@a  # why\n@b\ndef f(): pass\n",
+        undecorate(0),
+        "# why\n@b\ndef f(): pass\n",
+    ),
+    "undecorate the inner": ("@a\n@b\ndef f(): pass\n", undecorate(1), "@a\ndef f(): pass\n"),
+    "indented comments end the file": (
+        "a\nif t:\n  b\n\n  # c\n\n  # d\n",
+        insert("after", "a"),
+        "a\nnew\nif t:\n  b\n\n  # c\n\n  # d\n",
+    ),
     "insert at the anchor's depth": ("if t:\n\ta\n", insert("after", "a"), "if t:\n\ta\n\tnew\n"),
     "insert below a heading": ("a\n# h\nb\n", insert("before", "b"), "a\n# h\nnew\nb\n"),
     "insert above a block's first comment": (

@@ -37,6 +37,6 @@ def error_of(source):
     try:
         with warnings.catch_warnings(action="ignore"):
             exec(source, {"__name__": "__main__"})
-    except (RuntimeError, TypeError, AttributeError) as error:
+    except (RuntimeError, TypeError, AttributeError, ValueError, IndexError) as error:
         return str(error)
     return None

@@ -39,6 +39,8 @@ for images in loader:
 CLEARED = MODEL + "    optimizer.zero_grad()\n"
 LOSS = "    loss = model(images).sum()\n"
 STEP = "    optimizer.step()\n"
+UPDATE = LOSS + "    loss.backward()\n" + STEP
+MAIN = "if __name__ == '__main__':\n"
 
 # What stands above and below each example, which is indented as the body of a block.
 SURROUNDINGS = {
@@ -78,6 +80,28 @@ SURROUNDINGS = {
     ),
     "cut-gradient": (CLEARED_GAN + FAKE, ""),
     "graph-hoarding": (CLEARED + LOSS, "print(total)\n"),
+    "inplace-on-leaf": (
+        "weight = torch.ones(4, requires_grad=True)\n"
+        "for x in loader:\n    loss = (x * weight).sum()\n",
+        "",
+    ),
+    "non-leaf-in-optimizer": (MAIN, "    latent.sum().backward()\n" + STEP),
+    "undetached-export": (CLEARED, "    output.sum().backward()\n" + STEP),
+    "non-scalar-backward": (CLEARED, STEP),
+    "missing-graph": (CLEARED, "    slope.sum().backward()\n" + STEP),
+    "lost-update": (MODEL + LOSS, ""),
+    "untrained-weight": (
+        "model = network()\n" + MAIN,
+        "for images in loader:\n    optimizer.zero_grad()\n" + UPDATE,
+    ),
+    "ineffective-freeze": (CLEARED, UPDATE),
+    "misplaced-clip": (CLEARED + LOSS, ""),
+    "missing-create-graph": (
+        CLEARED + "    points = images.clone().requires_grad_()\n    score = model(points).sum()\n",
+        "    loss.backward()\n" + STEP,
+    ),
+    "missing-no-grad": (CLEARED + UPDATE + MAIN, ""),
+    "removed-api": (CLEARED + LOSS, ""),
 }
 # A line that an example leaves to the reader, and the line that it follows.
 UNSAID = {"features = trunk(images)\n": "kind_loss, size_loss = features.sum(), features.norm()\n"}
@@ -89,6 +113,12 @@ RAISING = {
     "carried-state",
     "shared-graph",
     "inplace-on-saved",
+    "inplace-on-leaf",
+    "non-leaf-in-optimizer",
+    "undetached-export",
+    "non-scalar-backward",
+    "missing-graph",
+    "removed-api",
 }
 
 

@@ -760,7 +760,7 @@ NEAR_MISSES = {
             for x in batches:
                 y = G(x)
                 opt_g.zero_grad()
-                (y.sum() + y.argmax().float()).backward()
+                (y.sum() + (y > 0).float().sum()).backward()
                 opt_g.step()
             """,
     },
@@ -818,6 +818,269 @@ NEAR_MISSES = {
                     D(x).sum().backward()
                     opt_d.step()
                 return total
+            """,
+    },
+    "inplace-on-leaf": {
+        "through data": """
+            for x in batches:
+                opt_g.zero_grad()
+                G(x).sum().backward()
+                for p in G.parameters():
+                    p.data.add_(p.grad, alpha=-0.1)
+            """,
+        "a frozen copy": """
+            D.requires_grad_(False)
+            for x in batches:
+                opt_g.zero_grad()
+                G(x).sum().backward()
+                opt_g.step()
+                for p in D.parameters():
+                    p.mul_(0.9)
+            """,
+        "an initialiser": """
+            nn.init.zeros_(G[0].weight)
+            for x in batches:
+                opt_g.zero_grad()
+                G(x).sum().backward()
+                opt_g.step()
+            """,
+    },
+    "non-leaf-in-optimizer": {
+        "it asks for gradients last": """
+            code = (z * 2).requires_grad_()
+            search = torch.optim.SGD([code], lr=0.1)
+            code.sum().backward()
+            search.step()
+            """,
+        "a move to the CPU": """
+            code = torch.ones(3, requires_grad=True).to('cpu')
+            search = torch.optim.SGD([code], lr=0.1)
+            code.sum().backward()
+            search.step()
+            """,
+        "it retains its gradient": """
+            code = torch.ones(3, requires_grad=True) + 2
+            code.retain_grad()
+            search = torch.optim.SGD([code], lr=0.1)
+            code.sum().backward()
+            search.step()
+            """,
+    },
+    "undetached-export": {
+        "under no_grad": """
+            for x in batches:
+                opt_g.zero_grad()
+                out = G(x)
+                with torch.no_grad():
+                    print(out.numpy())
+                out.sum().backward()
+                opt_g.step()
+            """,
+        "indices": """
+            for x in batches:
+                opt_g.zero_grad()
+                out = G(x)
+                print(out.argmax(1).numpy())
+                out.sum().backward()
+                opt_g.step()
+            """,
+        "the program asks first": """
+            def shown(t):
+                if t.requires_grad:
+                    t = t.detach()
+                return t.numpy()
+            for x in batches:
+                opt_g.zero_grad()
+                out = G(x)
+                print(shown(out))
+                out.sum().backward()
+                opt_g.step()
+            """,
+    },
+    "non-scalar-backward": {
+        "one sample": """
+            for x in batches:
+                opt_g.zero_grad()
+                G(torch.randn(1, 4)).sum(1).backward()
+                opt_g.step()
+            """,
+        "reduced later": """
+            for x in batches:
+                opt_g.zero_grad()
+                F.mse_loss(G(x), z, reduction='none').sum().backward()
+                opt_g.step()
+            """,
+        "summed by Python": """
+            for x in batches:
+                opt_g.zero_grad()
+                sum(G(z).sum(1)).backward()
+                opt_g.step()
+            """,
+        "the reduction is set later": """
+            criterion = nn.MSELoss(reduction='none')
+            criterion.reduction = 'sum'
+            for x in batches:
+                opt_g.zero_grad()
+                criterion(G(z), z).backward()
+                opt_g.step()
+            """,
+    },
+    "missing-graph": {
+        "only the backward call is under no_grad": """
+            for x in batches:
+                opt_g.zero_grad()
+                loss = G(x).sum()
+                with torch.no_grad():
+                    loss.backward()
+                opt_g.step()
+            """,
+        "the flag is set afterwards": """
+            x = torch.rand(8, 4)
+            x.requires_grad = True
+            print(torch.autograd.grad(G(x).sum(), x))
+            """,
+    },
+    "lost-update": {
+        "gradients are set by hand": """
+            for x in batches:
+                opt_g.zero_grad()
+                loss = G(x).sum()
+                for p in G.parameters():
+                    p.grad = torch.ones_like(p)
+                opt_g.step()
+            """,
+        "unseen code gets the loss": """
+            import unseen
+            for x in batches:
+                opt_g.zero_grad()
+                loss = G(x).sum()
+                unseen.descend(loss)
+                opt_g.step()
+            """,
+        "the generator steps on every third batch": """
+            for i, x in enumerate(batches):
+                opt_g.zero_grad()
+                G(x).sum().backward()
+                if i % 3 == 0:
+                    opt_g.step()
+            """,
+    },
+    "untrained-weight": {
+        "a teacher hidden in a list": """
+            class Pupil(nn.Module):
+                def __init__(self, teacher):
+                    super().__init__()
+                    self.layer = nn.Linear(4, 4)
+                    self.teacher = [teacher]
+                def forward(self, x):
+                    return self.teacher[0](self.layer(x))
+            net = Pupil(D)
+            tuner = torch.optim.SGD(net.parameters(), lr=0.1)
+            for x in batches:
+                tuner.zero_grad()
+                net(x).sum().backward()
+                tuner.step()
+            """,
+        "a fixed judge": """
+            for x in batches:
+                opt_g.zero_grad()
+                D(G(x)).sum().backward()
+                opt_g.step()
+            """,
+    },
+    "ineffective-freeze": {
+        "nothing steps those weights": """
+            D.requires_grad = False
+            for x in batches:
+                opt_g.zero_grad()
+                D(G(x)).sum().backward()
+                opt_g.step()
+            """,
+        "a parameter's flag": """
+            G[0].weight.requires_grad = False
+            for x in batches:
+                opt_g.zero_grad()
+                G(x).sum().backward()
+                opt_g.step()
+            """,
+    },
+    "misplaced-clip": {
+        "its result is logged": """
+            for x in batches:
+                opt_g.zero_grad()
+                G(x).sum().backward()
+                opt_g.step()
+                print(nn.utils.clip_grad_norm_(G.parameters(), 10.0))
+            """,
+        "they are unscaled first": """
+            scaler = torch.amp.GradScaler('cpu')
+            for x in batches:
+                opt_g.zero_grad()
+                scaler.scale(G(x).sum()).backward()
+                scaler.unscale_(opt_g)
+                nn.utils.clip_grad_norm_(G.parameters(), 1.0)
+                scaler.step(opt_g)
+                scaler.update()
+            """,
+    },
+    "missing-create-graph": {
+        "it makes an adversarial input": """
+            for x in batches:
+                opt_g.zero_grad()
+                x = x.clone().requires_grad_()
+                (slope,) = torch.autograd.grad(G(x).sum(), x)
+                G(x + 0.1 * slope.sign()).sum().backward()
+                opt_g.step()
+            """,
+    },
+    "missing-no-grad": {
+        "it trains in eval mode": """
+            G.eval()
+            for x in batches:
+                opt_g.zero_grad()
+                G(x).sum().backward()
+                opt_g.step()
+            """,
+        "its outputs go backward later": """
+            G.eval()
+            total = 0
+            for x in batches:
+                total = total + G(x).sum()
+            total.backward()
+            opt_g.step()
+            """,
+    },
+    "removed-api": {
+        "a loss with one dimension": """
+            for x in batches:
+                opt_g.zero_grad()
+                loss = G(x).sum().view(1)
+                loss.backward()
+                opt_g.step()
+                print(loss.data[0])
+            """,
+        "labels that are floats": """
+            for x in batches:
+                opt_g.zero_grad()
+                F.binary_cross_entropy_with_logits(G(x), torch.full((8, 4), 1.0)).backward()
+                opt_g.step()
+            """,
+        "a dimension is added in place": """
+            for x in batches:
+                opt_g.zero_grad()
+                G(x).sum().backward()
+                opt_g.step()
+                mean = x.mean()
+                mean.unsqueeze_(0)
+                print(mean[0])
+            """,
+        "a loss times an array": """
+            import numpy as np
+            for x in batches:
+                opt_g.zero_grad()
+                loss = G(x).sum()
+                loss.backward()
+                print((loss.detach() * np.ones(2))[0])
             """,
     },
 }

@@ -413,6 +413,257 @@ REWRITES = {
           print(losses)
         """,
     ),
+    ("inplace-on-leaf", "an average of weights"): (
+        "error",
+        "safe",
+        "p.mul_",
+        """
+          for x in batches:
+              opt_g.zero_grad()
+              G(x).sum().backward()
+              opt_g.step()
+              for p, q in zip(D.parameters(), G.parameters()):
+        -         p.mul_(0.9).add_(q, alpha=0.1)
+        +         with torch.no_grad():
+        +             p.mul_(0.9).add_(q, alpha=0.1)
+        """,
+    ),
+    ("inplace-on-leaf", "a total that starts as a leaf"): (
+        "error",
+        "safe",
+        "loss +=",
+        """
+          for x in batches:
+              opt_g.zero_grad()
+              loss = torch.zeros((), requires_grad=True)
+        -     loss += G(x).sum()
+        +     loss = loss + G(x).sum()
+              loss.backward()
+              opt_g.step()
+        """,
+    ),
+    ("inplace-on-leaf", "a step of a forward pass"): (
+        "error",
+        "unsafe",
+        "query +=",
+        """
+          for x in batches:
+              opt_g.zero_grad()
+              query = G[0].bias
+        -     query += G[2].bias
+        +     query = query + G[2].bias
+              (query * x).sum().backward()
+              opt_g.step()
+        """,
+    ),
+    ("non-leaf-in-optimizer", "a network's output"): (
+        "error",
+        "unsafe",
+        "code = ",
+        """
+        - code = G(z)
+        + code = G(z).detach().requires_grad_()
+          search = torch.optim.SGD([code], lr=0.1)
+          for x in batches:
+              search.zero_grad()
+              (code - x).pow(2).sum().backward()
+              search.step()
+        """,
+    ),
+    ("undetached-export", "a list for NumPy"): (
+        "error",
+        "safe",
+        "np.mean",
+        """
+          import numpy as np
+          for x in batches:
+              opt_g.zero_grad()
+              parts = [G(x).sum(), G(z).sum()]
+        -     print(np.mean(parts))
+        +     print(np.mean([part.detach() for part in parts]))
+              sum(parts).backward()
+              opt_g.step()
+        """,
+    ),
+    ("non-scalar-backward", "batches from a loader"): (
+        "error",
+        "safe",
+        ".backward",
+        """
+          data = torch.utils.data.TensorDataset(z, z)
+          for x, y in torch.utils.data.DataLoader(data, batch_size=4):
+              opt_g.zero_grad()
+              loss = (G(x) - y).pow(2).sum(dim=1)
+        -     loss.backward()
+        +     loss.mean().backward()
+              opt_g.step()
+        """,
+    ),
+    ("missing-graph", "a saliency map in an evaluation"): (
+        "error",
+        "safe",
+        ".backward",
+        """
+          with torch.no_grad():
+              for x in batches:
+        -         probe = x.clone().requires_grad_()
+        -         score = G(probe).sum()
+        -         score.backward()
+        +         with torch.enable_grad():
+        +             probe = x.clone().requires_grad_()
+        +             score = G(probe).sum()
+        +             score.backward()
+                  print(probe.grad.norm())
+        """,
+    ),
+    ("missing-graph", "a weight that never asks"): (
+        "error",
+        "safe",
+        "w = ",
+        """
+        - w = torch.zeros(4)
+        + w = torch.zeros(4).requires_grad_()
+          fit = torch.optim.SGD([w], lr=0.1)
+          for x in batches:
+              fit.zero_grad()
+              (x @ w).sum().backward()
+              fit.step()
+        """,
+    ),
+    ("lost-update", "no backward"): (
+        "error",
+        "unsafe",
+        "opt_g.step",
+        """
+          for x in batches:
+              opt_g.zero_grad()
+              loss = F.mse_loss(G(x), z)
+        +     loss.backward()
+              opt_g.step()
+        """,
+    ),
+    ("lost-update", "no step"): (
+        "error",
+        "unsafe",
+        ".backward",
+        """
+          for x in batches:
+              opt_g.zero_grad()
+              G(x).sum().backward()
+        +     opt_g.step()
+        """,
+    ),
+    ("untrained-weight", "a parameter that is moved"): (
+        "error",
+        "unsafe",
+        "self.gain = ",
+        """
+          device = "cuda" if torch.cuda.is_available() else "cpu"
+          class Scaled(nn.Module):
+              def __init__(self):
+                  super().__init__()
+        -         self.gain = nn.Parameter(torch.ones(4)).to(device)
+        +         self.gain = nn.Parameter(torch.ones(4).to(device))
+                  self.layer = nn.Linear(4, 4).to(device)
+              def forward(self, x):
+                  return self.gain * self.layer(x.to(device))
+          net = Scaled()
+          tuner = torch.optim.SGD(net.parameters(), lr=0.1)
+          for x in batches:
+              tuner.zero_grad()
+              net(x).sum().backward()
+              tuner.step()
+        """,
+    ),
+    ("untrained-weight", "a model that is made again"): (
+        "error",
+        "unsafe",
+        "tuner = ",
+        """
+          net = nn.Linear(4, 4)
+        - tuner = torch.optim.SGD(net.parameters(), lr=0.1)
+          net = nn.Linear(4, 2)
+        + tuner = torch.optim.SGD(net.parameters(), lr=0.1)
+          for x in batches:
+              tuner.zero_grad()
+              net(x).sum().backward()
+              tuner.step()
+        """,
+    ),
+    ("ineffective-freeze", "a misspelling"): (
+        "error",
+        "unsafe",
+        "p.require",
+        """
+          for p in G[0].parameters():
+        -     p.require_grad = False
+        +     p.requires_grad = False
+          for x in batches:
+              opt_g.zero_grad()
+              G(x).sum().backward()
+              opt_g.step()
+        """,
+    ),
+    ("misplaced-clip", "after the step"): (
+        "error",
+        "unsafe",
+        "clip_grad",
+        """
+          for x in batches:
+              opt_g.zero_grad()
+              G(x).sum().backward()
+        -     opt_g.step()
+              nn.utils.clip_grad_norm_(G.parameters(), 1.0)
+        +     opt_g.step()
+        """,
+    ),
+    ("missing-create-graph", "the whole loss"): (
+        "error",
+        "safe",
+        "autograd.grad",
+        """
+          for x in batches:
+              opt_g.zero_grad()
+              x = x.clone().requires_grad_()
+        -     (slope,) = torch.autograd.grad(G(x).sum(), x)
+        +     (slope,) = torch.autograd.grad(G(x).sum(), x, create_graph=True)
+              slope.pow(2).sum().backward()
+              opt_g.step()
+        """,
+    ),
+    ("missing-no-grad", "a function"): (
+        "warning",
+        "safe",
+        "for held",
+        """
+        + @torch.no_grad()
+          def evaluate():
+              G.eval()
+              total = 0
+              for held_out in batches:
+                  total += G(held_out).sum().item()
+              return total
+          for x in batches:
+              opt_g.zero_grad()
+              G(x).sum().backward()
+              opt_g.step()
+          print(evaluate())
+        """,
+    ),
+    ("removed-api", "an index after data and cpu"): (
+        "error",
+        "safe",
+        "print(",
+        """
+          for x in batches:
+              opt_g.zero_grad()
+              loss = F.mse_loss(G(x), z) * 2
+              loss.backward()
+              opt_g.step()
+        -     print(loss.data.cpu()[0])
+        +     print(loss.item())
+        """,
+    ),
 }
 
 

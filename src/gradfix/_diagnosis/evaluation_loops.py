@@ -31,7 +31,7 @@ class Evaluation(NamedTuple):
 def evaluations(trace: Trace) -> Iterator[Evaluation]:
     loops: dict[ast.stmt, list[Execution]] = {}
     for node in trace.nodes:
-        if node.layers and node not in trace.reached and (loop := _loop_around(node.term)):
+        if node.layers and node not in trace.reached and (loop := _loop_around(trace, node.term)):
             loops.setdefault(loop.node, st.every_run_of(trace, loop.node))
     for runs in loops.values():
         nodes = [node for node in trace.nodes if any(run.spans(node.term.time) for run in runs)]
@@ -40,23 +40,25 @@ def evaluations(trace: Trace) -> Iterator[Evaluation]:
         yield Evaluation(runs[0], nodes, _is_unused(trace, runs), is_whole)
 
 
-def _loop_around(term: Term) -> Execution | None:
+def _loop_around(trace: Trace, term: Term) -> Execution | None:
     for trip in term.trip.stack() if term.trip else ():
         loop = trip.loop.by
         if trip.loop.node is not loop.node or not isinstance(loop.node, ast.For | ast.While):
             continue
-        if _is_for_evaluation(loop.node, st.scope_node(loop.frame)):
+        if trace.once(_is_for_evaluation, loop.node, st.scope_node(loop.frame)):
             return loop
     return None
 
 
-def _is_for_evaluation(loop: ast.For | ast.While, scope: ast.AST) -> bool:
+def _is_for_evaluation(_: Trace, loop: ast.For | ast.While, scope: ast.AST) -> bool:
     """An `.eval()` stands right above it, or it marks its batches as volatile."""
     keywords = (node for node in syntax.walk(loop) if isinstance(node, ast.keyword))
     if any(k.arg == "volatile" and getattr(k.value, "value", None) is True for k in keywords):
         return not any(isinstance(s, ast.For) and "volatile" in ast.unparse(s) for s in loop.body)
-    blocks = (b for node in syntax.walk(scope) for b in syntax.blocks_of(node) if loop in b)
-    block = next(blocks, [loop])
+    if "eval" not in syntax.called_names(scope):
+        return False
+    holders = (node for node in syntax.walk(scope) if isinstance(getattr(node, "body", None), list))
+    block = next((b for node in holders for b in syntax.blocks_of(node) if loop in b), [loop])
     for statement in reversed(block[: block.index(loop)]):
         called = syntax.called_names(statement)
         if isinstance(statement, (*syntax.FUNCTIONS, ast.ClassDef)):

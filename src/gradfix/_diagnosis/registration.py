@@ -15,7 +15,7 @@ from gradfix._interp.values import Const, Instance, Kind, Seq, Table, Term, Valu
 from gradfix._torch import modules
 from gradfix._torch.events import Parameter, Whole
 from gradfix._torch.guesses import by_name
-from gradfix._torch.terms import operation_name
+from gradfix._torch.terms import layer_name, operation_name
 
 
 class Field(NamedTuple):
@@ -193,7 +193,7 @@ def other_networks(trace: Trace) -> Iterator[tuple[GradientUse, Backward, Weight
     """A step gets no gradient at all, and the pass before it trains nothing."""
     unheld = trace.once(_unheld)
     reached = {weight for backward in trace.backwards for weight in backward.weights}
-    for step in updates.idle_steps(trace):
+    for step in () if trace.is_rough else updates.idle_steps(trace):
         held = updates.held_by(trace, step)
         if (
             trace.is_open
@@ -203,7 +203,8 @@ def other_networks(trace: Trace) -> Iterator[tuple[GradientUse, Backward, Weight
         ):
             continue
         for backward in trace.backwards_for(step)[:1]:
-            weights = [w for w in backward.weights if w in unheld and w.is_network]
+            weights = [w for w in backward.weights if w in unheld and w.term.kind is Kind.CALL]
+            weights = [weight for weight in weights if layer_name(weight.term)]
             if weights and not backward.arrivals and not any(map(trace.is_unseen, weights)):
                 yield step, backward, weights[0]
 

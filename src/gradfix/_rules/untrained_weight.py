@@ -18,7 +18,6 @@ A weight gets gradients, and no optimizer holds it, so it keeps its random start
 has been moved with `.to(device)`. An optimizer also knows nothing of a head or a model that is
 made after it:
 
-      model.head = nn.Linear(4, 4)
     - optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
       model.head = nn.Linear(4, 2)
     + optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
