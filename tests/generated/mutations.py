@@ -280,8 +280,8 @@ class Mutator:
             return False
         within, index = place
         form = self.choices.pick(
-            "print({}.numpy())", "print({}.detach().numpy())", "print({}.data[0])",
-            "print({}.view(1).data[0])", "{} = {} * torch.ones(4, 3)",
+            "{}.numpy()", "{}.detach().numpy()", "{}.data[0]",
+            "{}.view(1).data[0]", "{} = {} * torch.ones(4, 3)",
             "{}.backward(retain_variables=True)", "with torch.no_grad(): {} = {} * 2",
             "{} = {} + torch.autograd.grad({}, {net}.parameters(), retain_graph=True)[0].norm()",
             "{} = {} + {net}(x).argmax(1).float().mean()",
@@ -299,7 +299,7 @@ class Mutator:
             "{}.requires_grad = False",
             "{}.extra = nn.Linear(3, 3)",
             "torch.optim.SGD([torch.ones(3, requires_grad=True) * 2], lr=0.1)",
-            "{}.eval()\nfor _ in range(2): print({}(x).sum().item())\n{}.train()",
+            "{}.eval()\nfor _ in range(2): {}(x).sum().item()\n{}.train()",
         )
         within[index:index] = parse(form.replace("{}", network))
         return True

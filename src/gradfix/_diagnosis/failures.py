@@ -266,8 +266,14 @@ def diagnoses(trace: Trace) -> list[Diagnosis]:
 
 
 def _diagnosed(trace: Trace) -> list[Diagnosis]:
-    # The optimizer raises first, and what is wrong with that tensor's graph goes with its repair.
-    refused = {n for r in trace.refusals if r.kind is Refused.NON_LEAF for n in r.nodes}
-    failures = (failure for failure in trace.failures if refused.isdisjoint(failure.nodes))
+    # These raise first, and what is wrong with the graph goes with their repair.
+    computed = {n for r in trace.refusals if r.kind is Refused.NON_LEAF for n in r.nodes}
+    writes = {r.term for r in trace.refusals if r.kind is Refused.WRITE_TO_LEAF}
+    failures = (
+        failure
+        for failure in trace.failures
+        if computed.isdisjoint(failure.nodes)
+        if not writes.issuperset(fault.cause.term for fault in failure.faults)
+    )
     every = (Diagnosis(trace, failure) for failure in failures)
     return [diagnosis for diagnosis in every if not diagnosis.is_guessed]
