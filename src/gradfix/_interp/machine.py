@@ -22,6 +22,7 @@ from gradfix._interp.records import (
     Missing,
     Trip,
     Watched,
+    hide_behind_both_branches,
 )
 from gradfix._interp.values import (
     IMMUTABLE,
@@ -293,6 +294,8 @@ class Machine(ABC):
         while previous is not None and self.guards.implies(previous.guard, guard):
             previous = previous.previous
         binding = Binding(value, guard, previous, self.execution, target, self.time, owner)
+        if previous is not None and previous.previous is not None:
+            hide_behind_both_branches(binding)
         cells[key] = binding
         if target is not None:
             self.execution.writes.append(binding)

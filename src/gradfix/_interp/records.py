@@ -106,6 +106,33 @@ class Binding:
     readers: list[tuple[ast.expr, Execution]] = field(default_factory=list)
 
 
+def hide_behind_both_branches(binding: Binding) -> None:
+    """An `if` that assigns in both its branches hides what such an `if` left on earlier trips.
+
+    Large guards are widened, and would no longer show that.
+    """
+    first, branching = binding.previous, binding.by.outer
+    if first is None or branching is None or first.by.outer is not branching:
+        return
+    node = branching.node
+    if not isinstance(node, ast.If) or (node.body, node.orelse) != (
+        [first.by.node],
+        [binding.by.node],
+    ):
+        return
+    if (first.guard, binding.guard) != (first.by.guard, binding.by.guard):
+        return
+    older = first.previous
+    while (
+        older is not None
+        and older.by.outer
+        and older.by.outer.guard == branching.guard
+        and older.guard == older.by.guard
+    ):
+        older = older.previous
+    first.previous = older
+
+
 class Change(NamedTuple):
     time: int
     born: int  # what was changed

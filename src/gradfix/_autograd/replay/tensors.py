@@ -89,11 +89,11 @@ class Tensors:
             return hash(repr(value.witness))
         if value is None or not depth or isinstance(value, Instance):
             return 0
-        plausible = self.guards.plausible
-        parts = [inner for guard, inner in _contents(value) if guard == TRUE or plausible(guard)]
-        if isinstance(value, Choice):
-            parts = _latest_of_each(parts)
-        recipes = [self.recipe(inner, depth - 1) for inner in parts]
+        recipes = [
+            self.recipe(inner, depth - 1)
+            for guard, inner in _contents(value)
+            if guard == TRUE or self.guards.plausible(guard)
+        ]
         if isinstance(value, Choice):
             recipes = sorted(set(recipes))
         return recipes[0] if len(recipes) == 1 else hash(tuple(recipes))
@@ -255,17 +255,6 @@ class Tensors:
         if not held:
             self._not_networks.add(value)
         return [*held] if guard == TRUE else [(self.guards.both(guard, g), w) for g, w in held]
-
-
-def _latest_of_each(options: list[Value]) -> list[Value]:
-    """A widened guard lets through what the same expression gave on earlier trips of a loop."""
-    latest: dict[object, Value] = {}
-    for option in sorted(options, key=lambda option: getattr(option, "time", 0)):
-        key: object = option
-        if isinstance(option, Term) and option.trip is not None:
-            key = (option.node, *(execution.node for execution in option.by.stack()))
-        latest[key] = option
-    return list(latest.values())
 
 
 def _is_plain_tensor(leaf: Term) -> bool:
