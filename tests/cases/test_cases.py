@@ -151,6 +151,9 @@ def test_silent(name, project, train):
     assert any(not finding.included for finding in result.findings), "it is not reported"
     if result.changes:
         assert train(project).difference(original) is None
+    if LABELS[name].get("by_hand"):
+        assert any(finding.severity == "error" and finding.advice for finding in result.findings)
+        return
     repair(unsafe=True)
     assert assert_trains_as_accepted(name, project, train).difference(original) is not None
 

@@ -30,6 +30,6 @@ def test_case(tmp_path, name):
     options = Options(directory=folder, unsafe_fixes=KINDS[name] == "silent", workers=1)
     verdict = verify(run([Path()], options), TRAIN, folder)
     text = "".join(path.read_text("latin-1") for path in folder.rglob("*.py"))
-    has_gradients = re.search(r"backward|grad\(\w|training_step", text)
+    has_gradients = re.search(r"backward|grad\(\w|training_step|\.step\(", text)
     expected = EXPECTED[KINDS[name]] if has_gradients else "inconclusive"
     assert verdict.outcome == expected, "\n".join(render_text(verdict, Style()))

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 
 from gradfix._autograd.graph import Backward
 from gradfix._autograd.trace import Trace
-from gradfix._diagnosis.seeds import seed_of, written_loss
 from gradfix._diagnosis.sizes import is_scalar
+from gradfix._diagnosis.starts import seed_of, written_loss
 from gradfix._interp import syntax
 from gradfix._interp.values import Const, Instance, Kind, Term, Value, dotted_name, terms_among
 from gradfix._source import reserved

@@ -3,8 +3,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from gradfix._autograd.trace import Trace, span_of
-from gradfix._diagnosis.seeds import seed_of, written_loss
 from gradfix._diagnosis.sizes import is_per_sample
+from gradfix._diagnosis.starts import seed_of, written_loss
 from gradfix._rewrite.edits import Suffix
 from gradfix._rules.model import Candidate, Promise, Report, Stage, rule
 

@@ -69,6 +69,9 @@ def _anchor(node: ast.AST) -> ast.stmt | ast.expr | None:
             return node.items[0].context_expr
         case ast.Match():
             return node.subject
+        case ast.FunctionDef():  # a change to its decorators shows when it is called
+            body = node.body[ast.get_docstring(node) is not None :]
+            return _anchor(body[0]) if body else None
         case ast.expr():
             return node
         case ast.stmt() if not hasattr(node, "body"):
