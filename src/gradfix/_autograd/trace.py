@@ -89,11 +89,14 @@ def site_of(term: Term) -> tuple[ast.AST, ...]:
     return (term.node, *(execution.node for execution in term.by.stack()))
 
 
+def _is_same_loss(fault: Fault) -> bool:
+    cause, own = fault.cause, {edge.node for edge in fault.backward.roots}
+    return isinstance(cause, Backward) and any(edge.node in own for edge in cause.roots)
+
+
 def _lies_in_skipped_calls(fault: Fault) -> bool:
     """Of a call that was not followed, it is not known which results share a graph, or have one."""
-    cause, own = fault.cause, {edge.node for edge in fault.backward.roots}
-    is_same_loss = isinstance(cause, Backward) and any(edge.node in own for edge in cause.roots)
-    return not is_same_loss and all(node.term.kind is Kind.SKIPPED for node in fault.nodes)
+    return not _is_same_loss(fault) and all(node.term.kind is Kind.SKIPPED for node in fault.nodes)
 
 
 class Trace:
@@ -268,12 +271,15 @@ class Trace:
         """Whether it rests on an order of calls, or a pair of tests, that may never come about."""
         is_assumed = self.is_assumed(fault.cause.term, fault.backward.term)
         is_related = self.guards.joins_related_tests(fault.guard)
-        return (
-            is_assumed
-            or is_related
-            or _lies_in_skipped_calls(fault)
-            or not self.can_happen(fault.guard)
+        if is_assumed or is_related or _lies_in_skipped_calls(fault):
+            return True
+        cause, again = fault.cause, fault.backward
+        is_twice = (
+            isinstance(cause, Backward) and cause.losses == again.losses and not cause.retains
         )
+        if is_twice and cause.guard == again.guard and cause.term.trip is again.term.trip:
+            return False  # whatever else holds, the one loss goes backward twice
+        return not self.can_happen(fault.guard)
 
     def always_raises(self, guard: int) -> bool:
         """Whether the program raises under all the settings in which this guard can hold."""
