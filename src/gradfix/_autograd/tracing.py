@@ -32,8 +32,7 @@ def trace_entry(
 
     Raises BudgetError where not even a part of the run can be had.
     """
-    library = Torch(strategy.in_full)
-    trace = _traced(Interpreter(project, library, entry.watched, file), entry)
+    trace = _traced(Interpreter(project, Torch(strategy.in_full), entry.watched, file), entry)
     more = trace.oversimplified
     if trace.is_rough and not trace.faults:  # its coverage already says that it may miss something
         return trace, strategy._replace(put_off=frozenset(more))

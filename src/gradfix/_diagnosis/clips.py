@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from gradfix._autograd.graph import Backward, GradientUse
 from gradfix._autograd.trace import Trace
+from gradfix._diagnosis import statements as st
 from gradfix._diagnosis import updates
 from gradfix._interp.values import Const, Kind, Term
 from gradfix._torch import roles
@@ -92,5 +93,4 @@ def scaled_clips(trace: Trace) -> Iterator[Clip]:
 
 
 def _unscales(clip: Term) -> bool:
-    scope = clip.frame.function.node if clip.frame.function else clip.frame.file.tree
-    return "unscale_" in ast.unparse(scope)
+    return "unscale_" in ast.unparse(st.scope_node(clip.frame))

@@ -15,7 +15,7 @@ from gradfix._diagnosis.deposits import Deposit, deposits
 from gradfix._diagnosis.entry_parts import Part, at_callers, is_detachable, parts_of
 from gradfix._diagnosis.kinds import is_surely_tensor
 from gradfix._diagnosis.leftovers import left_to_callers
-from gradfix._diagnosis.severed import inputs_of
+from gradfix._diagnosis.severed import ingredients
 from gradfix._interp import syntax
 from gradfix._interp.records import Execution, Trip
 from gradfix._interp.values import Kind, Term, terms_in
@@ -142,14 +142,7 @@ def _is_unread(name: str, statement: Execution) -> bool:
 
 
 def _ingredients(trace: Trace) -> set[Term]:
-    """All that the losses are computed from, with a graph or without."""
-    waiting = [loss for backward in trace.backwards for loss in backward.losses]
-    found: set[Term] = set()
-    while waiting:
-        if (term := waiting.pop()) not in found:
-            found.add(term)
-            waiting += inputs_of(term)
-    return found
+    return ingredients(trace.backwards)
 
 
 def _stepped_without_gradient(trace: Trace) -> set[Weight]:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from gradfix._autograd.graph import Backward, Node
 from gradfix._autograd.trace import Trace
-from gradfix._diagnosis.severed import inputs_of, weights_behind
+from gradfix._diagnosis.severed import ingredients, inputs_of, weights_behind
 from gradfix._interp import syntax
 from gradfix._interp.values import Kind, Term, terms_in
 from gradfix._source.span import Span
@@ -72,7 +72,7 @@ def plain_inputs(trace: Trace, query: Backward) -> Iterator[Term]:
     for term in wanted:
         tensor = trace.tensor(term)
         is_plain = tensor.is_tensor and not (tensor.sources or tensor.weights or tensor.is_integer)
-        if is_plain and _is_made_afresh(term) and term in _ingredients(query):
+        if is_plain and _is_made_afresh(term) and term in ingredients([query]):
             yield term
 
 
@@ -85,7 +85,7 @@ def unasked_weights(trace: Trace, backward: Backward) -> Iterator[Term]:
         is_plain = (
             not weight.is_network and not weight.enabled and "requires_grad" not in made.kwargs
         )
-        if is_plain and _is_made_afresh(made) and made in _ingredients(backward):
+        if is_plain and _is_made_afresh(made) and made in ingredients([backward]):
             yield made
 
 
@@ -103,15 +103,6 @@ def _is_made_afresh(term: Term, depth: int = 8) -> bool:
         )
     given = list(inputs_of(term))
     return bool(given) and all(_is_made_afresh(inner, depth - 1) for inner in given)
-
-
-def _ingredients(backward: Backward) -> set[Term]:
-    waiting, found = list(backward.losses), set[Term]()
-    while waiting:
-        if (term := waiting.pop()) not in found:
-            found.add(term)
-            waiting += inputs_of(term)
-    return found
 
 
 def saved_inference_tensors(trace: Trace) -> Iterator[tuple[Node, Term, Switch]]:

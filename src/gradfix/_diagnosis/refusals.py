@@ -7,7 +7,7 @@ import ast
 from gradfix._autograd.graph import Node, Refusal, Refused
 from gradfix._autograd.trace import Trace, is_network_frame
 from gradfix._diagnosis import statements as st
-from gradfix._diagnosis.severed import inputs_of
+from gradfix._diagnosis.severed import ingredients
 from gradfix._interp import syntax
 from gradfix._interp.values import Const, Kind, Term, dotted_name
 from gradfix._torch.terms import operation_name, operation_of
@@ -111,11 +111,9 @@ def feeds_a_loss(trace: Trace, term: Term) -> bool:
 
 
 def _arithmetic_behind_losses(trace: Trace) -> set[Term]:
-    waiting, found = [loss for b in trace.backwards for loss in b.losses], set[Term]()
-    while waiting:
-        if (term := waiting.pop()) not in found:
-            found.add(term)
-            is_numpy = dotted_name(term.receiver).startswith(("numpy.", "torch.from_numpy"))
-            if is_numpy or operation_of(term) is not None or term.kind is Kind.ITEM:
-                waiting += inputs_of(term)
-    return found
+    return ingredients(trace.backwards, through=_is_arithmetic)
+
+
+def _is_arithmetic(term: Term) -> bool:
+    is_numpy = dotted_name(term.receiver).startswith(("numpy.", "torch.from_numpy"))
+    return is_numpy or operation_of(term) is not None or term.kind is Kind.ITEM

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 
 from gradfix._autograd.graph import Backward, Node, Weight
 from gradfix._autograd.trace import Trace
@@ -16,6 +16,19 @@ def inputs_of(term: Term) -> Iterator[Term]:
     is_callee = term.kind is Kind.CALL
     for value in (*(() if is_callee else (term.receiver,)), *term.args, *term.kwargs.values()):
         yield from terms_in(value)
+
+
+def ingredients(
+    backwards: Iterable[Backward], through: Callable[[Term], bool] = lambda term: True
+) -> set[Term]:
+    """All that these losses are computed from, with a graph or without."""
+    waiting = [loss for backward in backwards for loss in backward.losses]
+    found: set[Term] = set()
+    while waiting:
+        if (term := waiting.pop()) not in found:
+            found.add(term)
+            waiting += inputs_of(term) if through(term) else ()
+    return found
 
 
 def cut_value(cut: Term) -> Value | None:
