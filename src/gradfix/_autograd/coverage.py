@@ -129,7 +129,7 @@ def _possible_passes(trace: Trace) -> list[Gap]:
     return [
         unknowns.gap_at(node.term)
         for node in calls
-        if isinstance(node.term.by.node, ast.Expr) and node.term.by.node.value is node.term.node
+        if node.term.is_statement
         if any(trace.is_plausible(e.guard) and e.node not in trace.reached for e in node.parents)
     ][:1]
 

@@ -20,6 +20,7 @@ from gradfix._interp import syntax
 from gradfix._interp.records import Execution, Trip
 from gradfix._interp.values import Kind, Term, terms_in
 from gradfix._torch import operations
+from gradfix._torch.guesses.record import Belief
 from gradfix._torch.terms import operation_name
 
 
@@ -35,6 +36,8 @@ class Hoard(NamedTuple):
     ways: Sequence[Sequence[Part]]  # each has all the expressions that bring the graphs; best first
     value: Term
     doubt: Doubt | None
+    makers: Sequence[Execution] = ()  # the statements that compute what is kept
+    is_outdated: bool = False  # each trip steps the weights that the earlier graphs have saved
 
 
 def hoards(trace: Trace) -> Iterator[Hoard]:
@@ -80,7 +83,9 @@ def _collection(trace: Trace, runs: Sequence[Deposit]) -> Hoard | None:
     ways = [way for way in (outer, own) if way]
     tensors = [tensor for part in parts for tensor in part.tensors]
     doubt = _doubt(trace, tensors, runs[0].holder, runs[0].statement)
-    return Hoard(runs[0].statement, ways, tensors[0], doubt) if ways else None
+    makers = list({tensor.by.node: tensor.by for tensor in tensors}.values())
+    is_outdated = _is_beside_training(trace, runs[0].statement, tensors[0])
+    return Hoard(runs[0].statement, ways, tensors[0], doubt, makers, is_outdated) if ways else None
 
 
 def _total(trace: Trace, node: Node) -> Hoard | None:
@@ -203,15 +208,29 @@ def _is_spent(trace: Trace, value: Term, statement: Execution) -> bool:
     last = trace.once(_last_network, value)
     if last is None:
         return False
-    if last in trace.reached:
+    if not all(backward.creates_graph for backward in trace.visitors.get(last, ())):
         trips = _trips_that_make(trace, value)
         trip = next(
             (t for t in trips if statement.spans(t.start) or t.spans(statement.start)), None
         )
         return trip is not None and any(trip.spans(b.term.time) for _, b in last.freed)
-    if not is_loss(trace, value) or any(node in trace.escapes for node in nodes):
+    if not is_loss(trace, value):
         return False
-    return trace.once(left_to_callers).isdisjoint(nodes)
+    is_left = not trace.once(left_to_callers).isdisjoint(nodes)
+    if not is_left and not any(node in trace.escapes for node in nodes):
+        return True
+    is_outdated = _is_beside_training(trace, statement, value)
+    return is_outdated and trace.suppose(Belief.NO_LATER_PASS, value)
+
+
+def _is_beside_training(trace: Trace, statement: Execution, value: Term) -> bool:
+    """Each trip steps these weights, which puts the graphs of the earlier trips out of date."""
+    trip = statement.trip
+    if trip is None or trace.is_repeated_by_assumption(trip.loop):
+        return False
+    weights = {weight for node in trace.behind(value) for _, weight in node.weights}
+    steps = (s for s in trace.gradient_uses if s.optimizer and trip.spans(s.term.time))
+    return any(not weights.isdisjoint(step.weights) for step in steps)
 
 
 def is_loss(trace: Trace, term: Term, depth: int = 8) -> bool:

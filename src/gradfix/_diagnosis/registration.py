@@ -10,12 +10,15 @@ from gradfix._autograd.graph import Backward, GradientUse, Optimizer, Weight
 from gradfix._autograd.trace import Trace
 from gradfix._diagnosis import updates
 from gradfix._interp import syntax
+from gradfix._interp.entries import methods_of
 from gradfix._interp.records import Binding
 from gradfix._interp.values import Const, Instance, Kind, Seq, Table, Term, Value, terms_in
 from gradfix._torch import modules
 from gradfix._torch.events import Parameter, Whole
 from gradfix._torch.guesses import by_name
 from gradfix._torch.terms import layer_name, operation_name
+
+_LISTINGS = frozenset({"parameters", "named_parameters"})
 
 
 class Field(NamedTuple):
@@ -68,16 +71,22 @@ def _is_trained(trace: Trace, field: Binding, backward: Backward) -> bool:
     function, owner = field.by.frame.function, field.owner
     if not isinstance(owner, Instance) or not modules.is_module(owner):
         return False
-    if function is None or function.name != "__init__" or _lists_its_own(owner):
+    if function is None or function.name != "__init__" or _lists_its_own(owner, field):
         return False
     if trace.is_made_up(backward):
         return not _is_named_elsewhere(field)
     return owner.shadow in trace.once(_listings)
 
 
-def _lists_its_own(module: Instance) -> bool:
-    names = (syntax.definitions(cls.node) for cls in module.cls.ancestors if cls.node)
-    return any("param" in name or name == "__setattr__" for own in names for name in own)
+def _lists_its_own(module: Instance, field: Binding) -> bool:
+    """A method that only counts or sorts what `parameters()` gives adds nothing to it."""
+    label = syntax.last_name(field.target or field.by.node)
+    for name, method in methods_of(module.cls).items():
+        mentioned = syntax.mentioned_names(method)
+        is_reader = label not in mentioned and not _LISTINGS.isdisjoint(mentioned)
+        if name == "__setattr__" or name in _LISTINGS or ("param" in name and not is_reader):
+            return True
+    return False
 
 
 def _is_named_elsewhere(field: Binding) -> bool:

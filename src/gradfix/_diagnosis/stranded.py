@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from gradfix._autograd.graph import Backward, Weight
-from gradfix._autograd.trace import Trace, is_network_frame
+from gradfix._autograd.trace import Trace, is_network_frame, site_of
 from gradfix._autograd.walks import leading_to
 from gradfix._diagnosis import severed
 from gradfix._interp import syntax
@@ -27,6 +27,18 @@ class Stranded:
 
     cuts: list[Term] = field(default_factory=list)
     wraps: list[Term] = field(default_factory=list)
+
+
+def stranded_passes(trace: Trace) -> Iterator[tuple[Backward, Stranded]]:
+    """A loop's second trip may read what its first has left, cut off."""
+    runs: dict[object, list[Backward]] = {}
+    for backward in trace.backwards if trace.cuts else ():
+        runs.setdefault(site_of(backward.term), []).append(backward)
+    for alike in runs.values():
+        for backward in alike[:2]:
+            if stranded := stranded_in(trace, backward):
+                yield backward, stranded
+                break
 
 
 def stranded_in(trace: Trace, backward: Backward) -> Stranded | None:
@@ -128,6 +140,9 @@ class _Search:
         inputs = list(severed.inputs_of(term))
         if term.kind is Kind.ITEM:
             inputs = list(terms_in(term.receiver))
+        inputs = [
+            inner for inner in inputs if inner.time < term.time
+        ]  # a list may have grown since
         is_criterion = (
             len(term.args) > 1
             and term.kind is Kind.CALL

@@ -63,9 +63,9 @@ def loss_without_backward(trace: Trace, step: GradientUse) -> Term | None:
     text = ast.unparse(st.scope_node(step.term.frame))
     nodes = [node for node in trace.nodes if trip.start < node.term.time < step.term.time]
     is_handed_on = any(
-        node in trace.escapes and (_is_statement(node.term) or not node.may_keep)
+        node in trace.escapes and (node.term.is_statement or not node.may_keep)
         for node in nodes[-1:]
-    ) or any(node.may_keep and _is_statement(node.term) for node in nodes)
+    ) or any(node.may_keep and node.term.is_statement for node in nodes)
     if is_handed_on or re.search(r"backward|\bgrad\b", text):
         return None
     held = held_by(trace, step)
@@ -86,10 +86,6 @@ def loss_without_backward(trace: Trace, step: GradientUse) -> Term | None:
             ):
                 return loss
     return None
-
-
-def _is_statement(term: Term) -> bool:
-    return isinstance(term.by.node, ast.Expr) and term.by.node.value is term.node
 
 
 def cleared_unused(trace: Trace, step: GradientUse) -> Update | None:

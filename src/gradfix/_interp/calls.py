@@ -79,7 +79,7 @@ def call_value(m: Machine, callee: Value, call: Call) -> Value:
         return result or m.library.call(m, callee, call) or _outside(m, Kind.CALL, "", callee, call)
     if isinstance(callee, Bound):
         args, kwargs = [*callee.args, *call.args], {**callee.kwargs, **call.kwargs}
-        full = Call(call.node, args, kwargs, call.operands, call.is_open)
+        full = Call(call.node, args, kwargs, call.operands, call.is_open, call.keeps_objects)
         return call_value(m, callee.function, full)
     if isinstance(callee, Function):
         return call_function(m, callee, call)

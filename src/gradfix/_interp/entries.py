@@ -89,7 +89,8 @@ def _run_method(m: Machine, cls: Class, entry: Entry) -> None:
     is_trainer = entry.function in m.watched and not entry.is_as_if_trained
     if is_trainer:
         m.patience = None  # a trainer may take long to set up
-    instance = classes.made_in_full(m, cls, _open_call(m))
+    making = Call(node, [], is_open=True, keeps_objects=entry.is_as_if_trained)
+    instance = classes.made_in_full(m, cls, making)
     m.live = TRUE
     if entry.is_as_if_trained:
         m.library.suppose_trained(m, instance, _open_call(m))

@@ -222,7 +222,8 @@ def _bind_parameters(m: Machine, function: Function, call: Call) -> None:
 
 def _absent(m: Machine, function: Function, parameter: ast.arg, call: Call) -> Value:
     name, default = parameter.arg, syntax.defaults(function.node).get(parameter.arg)
-    if call.is_open or default is None:
+    is_kept = call.keeps_objects and isinstance(default, ast.Call)
+    if default is None or (call.is_open and not is_kept):
         annotation = parameter.annotation
         is_plain = annotation is not None and syntax.is_path(annotation)
         declared = [m.evaluate(annotation)] if annotation and is_plain else []

@@ -24,6 +24,7 @@ class Call:
     kwargs: dict[str, Value] = field(default_factory=dict)
     operands: Sequence[Operand] = ()  # the argument expressions, with their values
     is_open: bool = False  # an unknown `*args` or `**kwargs` may hold more
+    keeps_objects: bool = False  # though open, it leaves a default such as `ReLU()` as it is
 
     def argument(self, position: int, keyword: str = "") -> Value | None:
         return self.args[position] if position < len(self.args) else self.kwargs.get(keyword)

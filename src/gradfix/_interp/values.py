@@ -108,6 +108,11 @@ class Term(Value):
     def argument(self, position: int, keyword: str = "") -> Value | None:
         return self.args[position] if position < len(self.args) else self.kwargs.get(keyword)
 
+    @property
+    def is_statement(self) -> bool:
+        """Whether it stands alone, so that it is run only for what it changes."""
+        return isinstance(self.by.node, ast.Expr) and self.by.node.value is self.node
+
     def __repr__(self) -> str:
         return f"<{self.kind.name} {self.name} line {self.node.lineno} at {self.time}>"
 

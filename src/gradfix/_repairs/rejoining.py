@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 
+from gradfix._autograd.graph import Backward
 from gradfix._autograd.trace import Trace, span_of
 from gradfix._diagnosis import statements as st
 from gradfix._diagnosis.severed import cut_value
@@ -12,7 +13,7 @@ from gradfix._interp import syntax
 from gradfix._interp.records import Execution
 from gradfix._interp.values import NONE, Kind, Seq, Term, Value, options_of, terms_among, terms_in
 from gradfix._repairs import obstacles
-from gradfix._rewrite.edits import Carried, Edit, Relocate, Remove, Replace, Side, Unwrap
+from gradfix._rewrite.edits import Carried, Edit, Insert, Relocate, Remove, Replace, Side, Unwrap
 from gradfix._source.span import Span
 from gradfix._torch.terms import operation_name, operation_of
 
@@ -51,6 +52,21 @@ def with_fresh_graph(trace: Trace, stranded: Stranded) -> tuple[Edit, ...] | Non
         return None
     copies = tuple(Carried(st.span_at(maker), copy=True) for maker in chosen)
     return (Relocate(st.span_at(cut.by), "before", copies), *edits)
+
+
+def with_cut_copy(trace: Trace, stranded: Stranded, backward: Backward) -> tuple[Edit, ...] | None:
+    """Where a later loss shares the value, and it is that loss which needs the cut."""
+    edits, maker = rejoining(trace, stranded), stranded.cuts[0].by
+    if edits is None or len(stranded.cuts) > 1 or not isinstance(maker.node, ast.Assign):
+        return None
+    readers = [reader for write in maker.writes for _, reader in write.readers]
+    later = [r for r in readers if r.start > backward.term.time and r.node in st.block_of(maker)]
+    if not later or maker.node.lineno != maker.node.end_lineno:
+        return None
+    first = min(later, key=lambda reader: reader.start)
+    if obstacles.is_in_the_way(trace, maker, [maker], first):
+        return None
+    return (*edits, Insert(st.span_at(first), "before", maker.frame.file.text_of(maker.node)))
 
 
 def _undo_or_remove(cut: Term, others: list[Term]) -> Edit | None:

@@ -6,9 +6,9 @@ from dataclasses import replace
 from gradfix._autograd.trace import Trace, span_of
 from gradfix._diagnosis import dead_ends
 from gradfix._diagnosis.statements import callee_of
-from gradfix._diagnosis.stranded import stranded_in
+from gradfix._diagnosis.stranded import stranded_passes
 from gradfix._repairs.enabling import turned_on
-from gradfix._repairs.rejoining import rejoining, with_fresh_graph
+from gradfix._repairs.rejoining import rejoining, with_cut_copy, with_fresh_graph
 from gradfix._rewrite.edits import Edit, RenameAttribute, SetKeyword
 from gradfix._rules import stories
 from gradfix._rules.model import Candidate, Promise, Report, Stage, rule
@@ -34,6 +34,7 @@ through estimators), when the cut is made under a condition, and when the value 
 NumPy or an operation with no gradient. The fix is unsafe unless the program raises.
 """
 WHY_IT_WORKS = "The term's gradients now reach the weights that the step updates."
+_TRAINS = "that term then trains the weights, which changes the training"
 _UNUSED = "RuntimeError: The differentiated Tensor appears to not have been used in the graph"
 
 
@@ -41,12 +42,11 @@ _UNUSED = "RuntimeError: The differentiated Tensor appears to not have been used
 def check(trace: Trace) -> Iterator[Report]:
     yield from _dead_ends(trace)
     failing = {failure.backward.term.node for failure in trace.failures}
-    for backward in trace.first_of_each(trace.backwards):
-        stranded = None if backward.term.node in failing else stranded_in(trace, backward)
-        if stranded is None:
+    for backward, stranded in stranded_passes(trace):
+        if backward.term.node in failing:
             continue
         raises = not backward.assurances[0][0]
-        risk = None if raises else "that term then trains the weights, which changes the training"
+        risk = None if raises else _TRAINS
         candidates = []
         if edits := rejoining(trace, stranded):
             candidates.append(Candidate("Remove the cut", edits, Promise.NO_FAULT, risk))
@@ -54,6 +54,9 @@ def check(trace: Trace) -> Iterator[Report]:
             description = "Remove the cut, and compute the value on every trip"
             anew = "the value is then computed anew on every trip, which changes the training"
             candidates.append(Candidate(description, edits, Promise.NO_FAULT, anew))
+        if edits := with_cut_copy(trace, stranded, backward):
+            description = "Remove the cut, and keep a cut copy for the other loss"
+            candidates.append(Candidate(description, edits, Promise.NO_FAULT, _TRAINS))
         cut = min(stranded.cuts, key=lambda term: term.time)
         at = span_of(cut) if cut.mode else trace.outermost(cut, backward.term)
         yield Report(

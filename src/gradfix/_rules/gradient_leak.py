@@ -7,6 +7,7 @@ from gradfix._autograd.graph import Arrival, Backward, GradientUse
 from gradfix._autograd.trace import Trace, site_of, span_of
 from gradfix._diagnosis.crossings import crossings
 from gradfix._diagnosis.mentions import mentions
+from gradfix._diagnosis.repeated_steps import uncleared
 from gradfix._interp import syntax
 from gradfix._interp.records import Execution
 from gradfix._repairs import cuts
@@ -52,6 +53,11 @@ def check(trace: Trace) -> Iterator[Report]:
             if _is_certain(trace, arrival):
                 seen.add(site)
                 yield _report(trace, arrival, own[0], problem)
+    for earlier, later, step in uncleared(trace):
+        if site_of(step.term) not in seen:
+            seen.add(site_of(step.term))
+            arrival = Arrival(earlier, step, next(iter(earlier.weights)), step.guard)
+            yield _report(trace, arrival, later, "gradients of earlier iterations")
 
 
 def _strays(trace: Trace, backward: Backward) -> dict[GradientUse, Arrival]:

@@ -34,15 +34,16 @@ _FORGOTTEN = "no backward pass uses this loss; if one was meant to, add it there
 
 @rule("GF303", "graph-hoarding", Stage.TRIM, EXPLANATION, WHY_IT_WORKS)
 def check(trace: Trace) -> Iterator[Report | HoldBack]:
-    for statement, ways, value, doubt in hoards(trace):
-        first, risk = ways[0][0], _FORGOTTEN if doubt else None
+    for statement, ways, value, doubt, makers, is_outdated in hoards(trace):
+        first, terms = ways[0][0], [(Promise.SAME_GRADIENTS, _FORGOTTEN if doubt else None)]
+        if is_outdated:
+            terms.append((Promise.SAME_PATHS, "code that is not seen then gets no graph"))
         if doubt is Doubt.UNREAD:
             yield HoldBack(first.span, "nothing reads this, so it may be missing from the loss")
             continue
         candidates = [
-            Candidate(
-                f"Detach `{way[0].text}`", released(way), Promise.SAME_GRADIENTS, risk, way[0].span
-            )
+            Candidate(f"Detach `{way[0].text}`", released(way), promise, risk, way[0].span)
+            for promise, risk in terms
             for way in ways
         ]
         yield Report(
@@ -50,7 +51,13 @@ def check(trace: Trace) -> Iterator[Report | HoldBack]:
             severity="warning",
             message=f"`{first.text}` is collected with its graph, on every trip of the loop",
             story=[
-                (span_at(statement), "this keeps each graph alive, and no backward pass needs it")
+                *(
+                    (span_at(maker), "it is computed here, with a graph")
+                    for maker in makers[:3]
+                    if maker.frame is not statement.frame
+                    and maker.frame is not first.statement.frame
+                ),
+                (span_at(statement), "this keeps each graph alive, and no backward pass needs it"),
             ],
             terms=[value],
             candidates=list(dict.fromkeys(candidates)),

@@ -3,10 +3,12 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from gradfix._autograd.graph import Backward
-from gradfix._autograd.trace import Trace, span_of
+from gradfix._autograd.trace import Trace, is_network_frame, span_of
 from gradfix._autograd.unknowns import is_excerpt
+from gradfix._interp.values import Kind, Term
 from gradfix._repairs.retaining import written_flag
 from gradfix._rules.model import Candidate, HoldBack, Promise, Report, Stage, rule
+from gradfix._torch.guesses.record import Belief
 
 EXPLANATION = """
 `retain_graph=True` keeps a graph that nothing goes through again.
@@ -66,9 +68,9 @@ def _reason_to_keep(trace: Trace, backward: Backward) -> str | None:
         return trace.unseen_sharing
     saving = {node: guard for node, guard in backward.reach.items() if node.saves}
     for node, reached in saving.items():
-        if node.is_foreign:
+        if node.is_foreign and not _is_part_of_forward(trace, backward, node.term):
             return f"line {span_of(node.term).line} may bring in a graph from code that is not seen"
-        if node in trace.escapes:
+        if node in trace.escapes and not _is_part_of_forward(trace, backward, trace.escapes[node]):
             return f"line {span_of(trace.escapes[node]).line} hands this graph to unseen code"
         for later in trace.visitors[node]:
             if later.term.time > backward.term.time and trace.guards.both(
@@ -81,6 +83,19 @@ def _reason_to_keep(trace: Trace, backward: Backward) -> str | None:
         if later.term.time > backward.term.time and later.term.node is not backward.term.node:
             return f"it is not known what the backward pass on line {span_of(later.term).line} runs"
     return None
+
+
+def _is_part_of_forward(trace: Trace, backward: Backward, call: Term) -> bool:
+    """An unknown call that a network makes on this trip, for a result that the loss uses."""
+    trip = backward.term.trip
+    if trip is None or not trip.start < call.time < backward.term.time:
+        return False
+    return (
+        call.kind in (Kind.CALL, Kind.METHOD, Kind.SKIPPED)
+        and not call.is_statement
+        and any(map(is_network_frame, call.frame.stack()))
+        and trace.suppose(Belief.NO_OLD_GRAPH, call, backward.term)
+    )
 
 
 def _without_known_weights(trace: Trace) -> list[Backward]:

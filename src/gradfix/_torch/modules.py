@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable
 from functools import cache, partial
 
-from gradfix._interp import classes, loops
+from gradfix._interp import classes, loops, syntax
 from gradfix._interp.container_methods import sequence_method, spread, update_table
 from gradfix._interp.containers import get_item, table_items
 from gradfix._interp.functions import object_frame
@@ -14,6 +14,7 @@ from gradfix._interp.machine import Machine
 from gradfix._interp.records import Call
 from gradfix._interp.values import (
     NONE,
+    Bound,
     Choice,
     Const,
     Instance,
@@ -229,6 +230,12 @@ def inherited(m: Machine, hooks: Hooks, instance: Instance, name: str) -> Value 
             return Native(partial(_initialise, m, instance))
         case "forward":
             return Native(partial(_forward, m, instance))
+        case "__getattr__" | "__setattr__":
+            builtin = m.imported(f"builtins.{name.strip('_')}", m.execution.node)
+            if not any(
+                a.node and name in syntax.definitions(a.node) for a in instance.cls.ancestors
+            ):
+                return Bound(builtin, (instance,))
         case "module" | "_orig_mod":
             return instance  # wrappers such as DataParallel are seen through
         case "_modules":

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ast
 from collections.abc import Iterable, Iterator
 
 from gradfix._autograd.graph import Escape, Weights
@@ -69,7 +68,7 @@ def graphs_in_objects(state: State, call: Term) -> list[Input]:
 
 def _is_plugin(call: Term) -> bool:
     """Code that is loaded by a computed name, and run only for what it changes."""
-    if not isinstance(call.by.node, ast.Expr) or call.by.node.value is not call.node:
+    if not call.is_statement:
         return False
     maker: Term | None = call
     while maker is not None and maker.kind is not Kind.IMPORT:

@@ -42,6 +42,9 @@ class Belief(Enum):
     CALL_ORDER = "is called before training begins"
     TRAINED = "is run with gradients on, and a loss is made from all that it returns"
     NOT_CLEARED = "is called again with no `zero_grad` in between"
+    REACHES = "gives gradients to the weights of the step that follows it"
+    NO_OLD_GRAPH = "brings no graph from an earlier pass, and keeps none for a later one"
+    NO_LATER_PASS = "is kept only to be read, not for a backward pass out of sight"
     NO_LEFTOVERS = "leaves no gradient that its callers go on to use"
 
 
@@ -54,6 +57,8 @@ DECIDE_ONLY_FIXES = frozenset(
         Belief.PLAIN_TRAINER,
         Belief.ONE_PROCESS,
         Belief.NO_LEFTOVERS,
+        Belief.NO_OLD_GRAPH,
+        Belief.NO_LATER_PASS,
     }
 )
 
