@@ -22,6 +22,7 @@ from gradfix._torch.terms import effect_of
 
 _LONGEST_SUBJECT = 60
 _EVERYWHERE = (Belief.CALL_ORDER, Belief.LEAVES_GRADIENTS, Belief.LEAVES_PROGRAM, *SHAPE_THE_RUN)
+_FOR_CALLERS = (Belief.CALL_ORDER, Belief.AS_DECLARED)
 _ON_OPTIMIZERS = (Belief.HOLDS, Belief.HOLDS_GIVEN, Belief.PLAIN_STEP)
 # Names that a notebook's kernel or Python itself provides.
 _PROVIDED = frozenset({"display", "get_ipython", "In", "Out"})
@@ -157,7 +158,7 @@ def gap_at(term: Term) -> Gap:
 
 
 def _cause(term: Term) -> str:
-    if isinstance(term.event, Supposed) and term.event.belief is Belief.CALL_ORDER:
+    if isinstance(term.event, Supposed) and term.event.belief in _FOR_CALLERS:
         return "has no caller in sight"
     if isinstance(term.event, Supposed) and term.event.belief in SHAPE_THE_RUN:
         return "is too long to follow from here"

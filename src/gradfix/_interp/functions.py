@@ -227,6 +227,8 @@ def _absent(m: Machine, function: Function, parameter: ast.arg, call: Call) -> V
         annotation = parameter.annotation
         is_plain = annotation is not None and syntax.is_path(annotation)
         declared = [m.evaluate(annotation)] if annotation and is_plain else []
+        if declared and (example := m.library.example_of(m, declared[0], function)):
+            return example
         hidden = [v for v in call.args if isinstance(v, Term) and v.name == "*"]
         return m.emit(Kind.FOREIGN, function.node, name, args=[*declared, *hidden])
     if name not in function.defaults:

@@ -54,6 +54,9 @@ class Library(Protocol):
     def may_steer(self, function: Function) -> bool:
         """Whether its own text shows that it may change what the library tracks."""
 
+    def example_of(self, m: Machine, declared: Value, function: Function) -> Value | None:
+        """What to take for an argument of this class, where the function's caller is not seen."""
+
     def stand_in(self, m: Machine, cls: Class, call: Call) -> Value | None:
         """What to go on with, where making an instance would not be worth its steps."""
 

@@ -20,6 +20,7 @@ class Widening:
     def __init__(self, guards: Guards) -> None:
         self._guards = guards
         self._dead_ends: list[int] = []
+        self._passable = 0, True  # whether a case gets past that many of them
 
     def small(self, guard: int, context: int) -> int:
         """The guard, or a variable for it if it adds much to its context."""
@@ -65,7 +66,12 @@ class Widening:
         goals: _Goals = None
         for dead_end in map(plausible, self._dead_ends):
             goals = ((dead_end ^ 1,), goals) if dead_end > TRUE else goals
-        return self._search(((guard,), goals))
+        if self._search(((guard,), goals)):
+            return True
+        # Checks that no case gets past have not been understood, and so rule nothing out.
+        if self._passable[0] != len(self._dead_ends):
+            self._passable = len(self._dead_ends), self._search(goals)
+        return not self._passable[1] and self._search(((guard,), None))
 
     def _search(self, goals: _Goals) -> bool:
         chosen: dict[int, bool] = {}

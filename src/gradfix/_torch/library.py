@@ -8,6 +8,7 @@ from functools import cache, partial
 
 from gradfix._interp import classes, loops, syntax
 from gradfix._interp.conditions import truth, unknown_condition
+from gradfix._interp.entries import methods_of
 from gradfix._interp.functions import object_frame
 from gradfix._interp.guards import TRUE
 from gradfix._interp.machine import Machine
@@ -271,6 +272,19 @@ class Torch:
             state = (self.hooks.count, self._modes.is_evaluating(owner.shadow))
             run = partial(self.shortcuts.run, m, owner, call, state, run, function)
         return self._aside(m).run(function, call, run)
+
+    def example_of(self, m: Machine, declared: Value, function: Function) -> Value | None:
+        """A trainer that names its network's class is followed with one of those."""
+        is_trainer = function.name == "__init__" and m.frame.depth == 1 and m.is_watching
+        if not is_trainer or not isinstance(declared, Class) or declared.node is None:
+            return None
+        if not any(map(spellings.is_module_base, declared.outside_bases)):
+            return None
+        forward = methods_of(declared).get("forward")
+        if forward is None or isinstance(forward.body[-1], ast.Raise | ast.Pass):
+            return None  # a base class
+        m.note(Supposed(Belief.AS_DECLARED), function.node)
+        return classes.made_in_full(m, declared, Call(function.node, []))
 
     def stand_in(self, m: Machine, cls: Class, call: Call) -> Value | None:
         return self._aside(m).construct(cls, call)

@@ -45,6 +45,7 @@ class Belief(Enum):
     REACHES = "gives gradients to the weights of the step that follows it"
     NO_OLD_GRAPH = "brings no graph from an earlier pass, and keeps none for a later one"
     NO_LATER_PASS = "is kept only to be read, not for a backward pass out of sight"
+    AS_DECLARED = "is given a network of the class that it names, made with the default options"
     NO_LEFTOVERS = "leaves no gradient that its callers go on to use"
 
 
@@ -63,7 +64,9 @@ DECIDE_ONLY_FIXES = frozenset(
 )
 
 # The run itself rests on these, so no replay can show what holds without them.
-SHAPE_THE_RUN = frozenset({Belief.LEAVES_VARIABLES, Belief.REPEATS, Belief.TRAINED})
+SHAPE_THE_RUN = frozenset(
+    {Belief.LEAVES_VARIABLES, Belief.REPEATS, Belief.TRAINED, Belief.AS_DECLARED}
+)
 
 
 class Guess(NamedTuple):
