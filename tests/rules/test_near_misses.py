@@ -846,6 +846,14 @@ NEAR_MISSES = {
             """,
     },
     "non-leaf-in-optimizer": {
+        "the update makes a new leaf": """
+            w = torch.randn(4, requires_grad=True)
+            for x in batches:
+                (x @ w).sum().backward()
+                with torch.no_grad():
+                    w = w - 0.1 * w.grad
+                w.requires_grad_()
+            """,
         "it asks for gradients last": """
             code = (z * 2).requires_grad_()
             search = torch.optim.SGD([code], lr=0.1)
@@ -926,6 +934,18 @@ NEAR_MISSES = {
             """,
     },
     "missing-graph": {
+        "the program tests for the gradient": """
+            image = torch.randn(8, 4)
+            G(image).sum().backward()
+            if image.grad is not None:
+                print(image.grad.norm())
+            """,
+        "the activation's gradient is retained": """
+            hidden = G(z)
+            hidden.retain_grad()
+            D(hidden).sum().backward()
+            print(hidden.grad.norm())
+            """,
         "only the backward call is under no_grad": """
             for x in batches:
                 opt_g.zero_grad()
@@ -941,6 +961,13 @@ NEAR_MISSES = {
             """,
     },
     "lost-update": {
+        "the new value is collected": """
+            G(z).sum().backward()
+            fast = []
+            for p in G.parameters():
+                p = p - 0.1 * p.grad
+                fast.append(p)
+            """,
         "gradients are set by hand": """
             for x in batches:
                 opt_g.zero_grad()
@@ -966,6 +993,15 @@ NEAR_MISSES = {
             """,
     },
     "untrained-weight": {
+        "a layer replaced before the optimizer": """
+            net = nn.Sequential(nn.Linear(4, 4), nn.Linear(4, 4))
+            net[1] = nn.Linear(4, 2)
+            tuner = torch.optim.SGD(net.parameters(), lr=0.1)
+            for x in batches:
+                tuner.zero_grad()
+                net(x).sum().backward()
+                tuner.step()
+            """,
         "a teacher hidden in a list": """
             class Pupil(nn.Module):
                 def __init__(self, teacher):
@@ -1051,6 +1087,12 @@ NEAR_MISSES = {
             """,
     },
     "removed-api": {
+        "a total of one element": """
+            loss = torch.zeros(1)
+            loss = loss + G(z).sum()
+            loss.backward()
+            print(loss.data[0])
+            """,
         "a loss with one dimension": """
             for x in batches:
                 opt_g.zero_grad()

@@ -664,6 +664,111 @@ REWRITES = {
         +     print(loss.item())
         """,
     ),
+    ("non-leaf-in-optimizer", "replaced by its own update"): (
+        "error",
+        "safe",
+        "w = w - ",
+        """
+          w = torch.randn(4, requires_grad=True)
+          for x in batches:
+              (x @ w).sum().backward()
+        -     w = w - 0.1 * w.grad
+        +     w.data -= 0.1 * w.grad
+              w.grad.zero_()
+        """,
+    ),
+    ("non-leaf-in-optimizer", "scaled, and updated by hand"): (
+        "error",
+        "safe",
+        "* 0.01",
+        """
+        - w = torch.randn(4, requires_grad=True) * 0.01
+        + w = (torch.randn(4) * 0.01).requires_grad_()
+          for x in batches:
+              (x @ w).sum().backward()
+              with torch.no_grad():
+                  w -= 0.1 * w.grad
+                  w.grad.zero_()
+        """,
+    ),
+    ("lost-update", "into the variable of a loop"): (
+        "error",
+        "unsafe",
+        "p = p",
+        """
+          for x in batches:
+              G.zero_grad()
+              G(x).sum().backward()
+              with torch.no_grad():
+                  for p in G.parameters():
+        -             p = p - 0.1 * p.grad
+        +             p -= 0.1 * p.grad
+        """,
+    ),
+    ("missing-graph", "the gradient of a plain input"): (
+        "error",
+        "safe",
+        "image = ",
+        """
+        - image = torch.randn(8, 4)
+        + image = torch.randn(8, 4).requires_grad_()
+          G(image).sum().backward()
+          print(image.grad.abs())
+        """,
+    ),
+    ("missing-graph", "the gradient of an activation"): (
+        "error",
+        "safe",
+        "hidden = ",
+        """
+          hidden = G(z)
+        + hidden.retain_grad()
+          D(hidden).sum().backward()
+          print(hidden.grad.norm())
+        """,
+    ),
+    ("missing-graph", "asked after the forward pass"): (
+        "error",
+        "safe",
+        "requires_grad_",
+        """
+          image = torch.randn(8, 4)
+        - score = G(image).sum()
+          image.requires_grad_()
+        + score = G(image).sum()
+          print(torch.autograd.grad(score, image))
+        """,
+    ),
+    ("inplace-on-leaf", "a buffer for results"): (
+        "error",
+        "safe",
+        "rows[i]",
+        """
+          for x in batches:
+              opt_g.zero_grad()
+        -     rows = torch.zeros(8, 4, requires_grad=True)
+        +     rows = torch.zeros(8, 4)
+              for i in range(8):
+                  rows[i] = G(x[i])
+              rows.sum().backward()
+              opt_g.step()
+        """,
+    ),
+    ("untrained-weight", "a layer replaced by its index"): (
+        "error",
+        "unsafe",
+        "net[1] = ",
+        """
+          net = nn.Sequential(nn.Linear(4, 4), nn.Linear(4, 4))
+        - tuner = torch.optim.SGD(net.parameters(), lr=0.1)
+          net[1] = nn.Linear(4, 2)
+        + tuner = torch.optim.SGD(net.parameters(), lr=0.1)
+          for x in batches:
+              tuner.zero_grad()
+              net(x).sum().backward()
+              tuner.step()
+        """,
+    ),
 }
 
 

@@ -121,6 +121,7 @@ class Trace:
         self.guesses, self.suppose = state.guesses, state.suppose
         self.replicas = state.replicas
         self.refusals, self.early_reads = state.refusals, state.early_reads
+        self.leafless_reads = state.leafless_reads
         self.handed_over, self.holdings = state.handed_over, state.holdings
         self.may_have_global_hook = state.may_have_global_hook
         self.is_wrapped = state.wrappers.has_any

@@ -11,6 +11,7 @@ from gradfix._autograd.trace import Failure, Trace, site_of, span_of
 from gradfix._autograd.unknowns import is_excerpt
 from gradfix._autograd.walks import downstream
 from gradfix._diagnosis import statements as st
+from gradfix._diagnosis.absent_gradients import of_no_leaf
 from gradfix._diagnosis.comparisons import Comparison, comparisons
 from gradfix._diagnosis.severed import detaches_within
 from gradfix._interp.records import Loop
@@ -268,6 +269,7 @@ def diagnoses(trace: Trace) -> list[Diagnosis]:
 def _diagnosed(trace: Trace) -> list[Diagnosis]:
     # These raise first, and what is wrong with the graph goes with their repair.
     computed = {n for r in trace.refusals if r.kind is Refused.NON_LEAF for n in r.nodes}
+    computed.update(trace.behind_nodes(n for absent in of_no_leaf(trace) for n in absent.nodes))
     writes = {r.term for r in trace.refusals if r.kind is Refused.WRITE_TO_LEAF}
     failures = (
         failure

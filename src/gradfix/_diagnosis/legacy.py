@@ -10,15 +10,30 @@ from gradfix._autograd.trace import Trace
 from gradfix._diagnosis.sizes import is_scalar
 from gradfix._diagnosis.starts import seed_of, written_loss
 from gradfix._interp import syntax
-from gradfix._interp.values import Const, Instance, Kind, Term, Value, dotted_name, terms_among
+from gradfix._interp.values import (
+    Const,
+    Instance,
+    Kind,
+    Term,
+    Value,
+    dotted_name,
+    terms_among,
+    terms_in,
+)
 from gradfix._source import reserved
 from gradfix._source.span import Span
 from gradfix._torch import spellings
+from gradfix._torch.guesses import by_name
+from gradfix._torch.guesses.record import Belief
 from gradfix._torch.terms import operation_name
 
 _BINARY = spellings.words(
     "BCELoss BCEWithLogitsLoss binary_cross_entropy binary_cross_entropy_with_logits"
 )
+_SIZING = spellings.words(
+    "zeros ones new_zeros Tensor FloatTensor tensor view reshape unsqueeze stack cat"
+)
+_WRAPS = spellings.words("Variable cuda to")
 
 
 def _always(trace: Trace, kind: Kind) -> Iterator[list[Term]]:
@@ -41,6 +56,44 @@ def indexed_scalars(trace: Trace) -> Iterator[Term]:
             yield runs[0]
 
 
+def indexed_losses(trace: Trace) -> Iterator[Term]:
+    """`loss.data[0]`, where nothing shows the loss's size."""
+    sure = {index.node for index in indexed_scalars(trace)}
+    losses = {loss for b in trace.backwards if seed_of(b) is None for loss in b.losses}
+    for index, *_ in _always(trace, Kind.ITEM):
+        match index.node:
+            case ast.Subscript(ast.Attribute(written, "data"), ast.Constant(0)):
+                whole = [d.receiver for d in terms_in(index.receiver) if d.receiver]
+                is_loss = not losses.isdisjoint(terms_among(whole)) or _reads_as_loss(written)
+                if index.node not in sure and is_loss and not any(map(_is_given_size, whole)):
+                    yield from [index] if trace.suppose(Belief.NO_DIMENSION, index) else ()
+
+
+def _reads_as_loss(node: ast.expr) -> bool:
+    match node:
+        case ast.Call(ast.Attribute(_, "sum" | "mean"), [], []):
+            return True
+        case ast.Call(callee):
+            return by_name.is_loss(syntax.last_name(callee))
+    return by_name.is_loss(syntax.last_name(node))
+
+
+def _is_given_size(loss: Value, depth: int = 6) -> bool:
+    """As a total that starts from `torch.zeros(1)`, or a loss that is left unreduced."""
+    for term in terms_in(loss) if depth else ():
+        maker = term.receiver.origin if isinstance(term.receiver, Term) else term
+        if operation_name(term) in _SIZING or {"reduce", "reduction"} & {
+            *term.kwargs,
+            *maker.kwargs,
+        }:
+            return True
+        is_arithmetic = term.kind in (Kind.OPERATOR, Kind.UPDATE) or operation_name(term) in _WRAPS
+        parts = terms_among((term.receiver, *term.args)) if is_arithmetic else ()
+        if any(_is_given_size(part, depth - 1) for part in parts):
+            return True
+    return False
+
+
 def with_keyword(
     trace: Trace, keyword: str, callee: str
 ) -> Iterator[tuple[list[Term], ast.keyword]]:
@@ -56,7 +109,8 @@ def async_calls(trace: Trace) -> Iterator[Span]:
     for file in dict.fromkeys([trace.entry_file, *(frame.file for frame in trace.frames)]):
         nodes = syntax.walk(file.tree) if reserved.ASYNC in file.document.text else ()
         for call in (node for node in nodes if isinstance(node, ast.Call)):
-            if any(keyword.arg == reserved.ASYNC for keyword in call.keywords):
+            is_cuda = syntax.last_name(call.func) == "cuda"
+            if is_cuda and any(keyword.arg == reserved.ASYNC for keyword in call.keywords):
                 yield Span.of(file.path, call)
 
 

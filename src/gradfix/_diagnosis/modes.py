@@ -72,7 +72,7 @@ def plain_inputs(trace: Trace, query: Backward) -> Iterator[Term]:
     for term in wanted:
         tensor = trace.tensor(term)
         is_plain = tensor.is_tensor and not (tensor.sources or tensor.weights or tensor.is_integer)
-        if is_plain and _is_made_afresh(term) and term in ingredients([query]):
+        if is_plain and is_made_afresh(term) and term in ingredients([query]):
             yield term
 
 
@@ -85,11 +85,11 @@ def unasked_weights(trace: Trace, backward: Backward) -> Iterator[Term]:
         is_plain = (
             not weight.is_network and not weight.enabled and "requires_grad" not in made.kwargs
         )
-        if is_plain and _is_made_afresh(made) and made in ingredients([backward]):
+        if is_plain and is_made_afresh(made) and made in ingredients([backward]):
             yield made
 
 
-def _is_made_afresh(term: Term, depth: int = 8) -> bool:
+def is_made_afresh(term: Term, depth: int = 8) -> bool:
     """By torch, from nothing but numbers."""
     if (
         not term.mode
@@ -102,7 +102,7 @@ def _is_made_afresh(term: Term, depth: int = 8) -> bool:
             effect_of(term) is Effect.COPY and any(inputs_of(term))
         )
     given = list(inputs_of(term))
-    return bool(given) and all(_is_made_afresh(inner, depth - 1) for inner in given)
+    return bool(given) and all(is_made_afresh(inner, depth - 1) for inner in given)
 
 
 def saved_inference_tensors(trace: Trace) -> Iterator[tuple[Node, Term, Switch]]:

@@ -100,6 +100,10 @@ def is_computed(trace: Trace, given: Refusal) -> bool:
         return False
     if node.is_watched:  # torch lets one through that retains its gradient
         return False
+    return is_more_than_a_cast(node)
+
+
+def is_more_than_a_cast(node: Node) -> bool:
     while operation_name(node.term) in _CASTS and node.parents:
         node = node.parents[0].node
     return operation_name(node.term) not in _CASTS

@@ -11,7 +11,7 @@ from gradfix._autograd.trace import Trace
 from gradfix._diagnosis import updates
 from gradfix._interp import syntax
 from gradfix._interp.entries import methods_of
-from gradfix._interp.records import Binding
+from gradfix._interp.records import Binding, Execution
 from gradfix._interp.values import Const, Instance, Kind, Seq, Table, Term, Value, terms_in
 from gradfix._torch import modules
 from gradfix._torch.events import Parameter, Whole
@@ -196,6 +196,20 @@ def replaced_parts(trace: Trace) -> Iterator[tuple[Field, Optimizer]]:
                 and step.optimizer.term.time < field.time
             ):
                 yield Field(field, layers[layer]), step.optimizer
+
+
+def replaced_items(trace: Trace) -> Iterator[tuple[Execution, Backward, Optimizer]]:
+    """The same, by `model[2] = layer`."""
+    for weight, backward in trace.once(_unheld).items():
+        statement = weight.term.by
+        match statement.node:
+            case ast.Assign([ast.Subscript()], value) if value is weight.term.node:
+                runs = (n.term for n in backward.reach if any(w is weight for _, w in n.weights))
+                owners = (frame.callee for run in runs for frame in run.frame.stack())
+                listings = (trace.once(_listings).get(getattr(o, "shadow", None)) for o in owners)
+                optimizer = next((use.optimizer for use in backward.meant_for), None)
+                if any(listings) and optimizer and optimizer.term.time < statement.start:
+                    yield statement, backward, optimizer
 
 
 def other_networks(trace: Trace) -> Iterator[tuple[GradientUse, Backward, Weight]]:

@@ -13,7 +13,7 @@ from gradfix._diagnosis import statements as st
 from gradfix._diagnosis.hoards import is_loss
 from gradfix._interp import syntax
 from gradfix._interp.records import Execution
-from gradfix._interp.values import Kind, Term, terms_among
+from gradfix._interp.values import Kind, Term
 from gradfix._torch.guesses import by_name
 
 
@@ -182,27 +182,3 @@ def _is_accumulated(trace: Trace, backward: Backward, period: ast.expr) -> bool:
     )
     divisors = (getattr(node, "right", None) or getattr(node, "value", node) for node in divisions)
     return "accum" in written.lower() or written in map(ast.unparse, divisors)
-
-
-def read_too_early(trace: Trace) -> Iterator[tuple[Term, Backward]]:
-    """A `.grad` that is still None is used as a tensor, and a pass that would fill it follows."""
-    if not trace.early_reads or trace.is_open or not sees_everything(trace):
-        return
-    used = {t for user in trace.log for t in terms_among(_needed_as_tensors(user))}
-    for read, weights in trace.early_reads.items():
-        around = [e.node for caller in read.by.stack() for e in caller.nesting()]
-        is_tested = any(isinstance(n, ast.If | ast.Try | ast.While) for n in around[:1]) or any(
-            trace.is_plausible(outer.guard, read.guard ^ 1) for outer in read.by.nesting()
-        )
-        is_tested |= bool(re.search(r"grad is |try:", ast.unparse(st.scope_node(read.frame))))
-        later = (b for b in trace.backwards if b.term.time > read.time)
-        filling = next((b for b in later if not weights.isdisjoint(b.weights)), None)
-        if read in used and not is_tested and filling and trace.can_happen(read.guard):
-            yield read, filling
-
-
-def _needed_as_tensors(user: Term) -> tuple[Term | None, ...]:
-    is_access = user.kind in (Kind.ATTRIBUTE, Kind.METHOD, Kind.ITEM, Kind.UPDATE)
-    is_arithmetic = user.kind is Kind.OPERATOR and user.name in ("add", "sub", "mul", "truediv")
-    values = (user.receiver,) if is_access else user.args if is_arithmetic else ()
-    return tuple(value for value in values if isinstance(value, Term))

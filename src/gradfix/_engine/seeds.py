@@ -15,11 +15,12 @@ _IN_BYTES = {
     b"grad": re.compile(rb"autograd\.grad\s*\(|import .*\bgrad\b|[\s=]grad\("),
     b"zero_grad": re.compile(rb"\.zero_grad\("),
     b"async": re.compile(rb"\.cuda\(.*async\s*="),
+    b".data[0]": re.compile(rb"(?i)(loss\w*|\))\.data\[0\]"),
     b"forward": re.compile(rb"(?<!super\(\))\.\s*forward\s*\("),
     b"training_step": re.compile(rb"def training_step"),
     b"compute_loss": re.compile(rb"def compute_loss\(\s*(self,\s*model\b|$)"),
 }
-_ONLY_IF_CHECKED = (b"forward", b"zero_grad", b"async")
+_ONLY_IF_CHECKED = (b"forward", b"zero_grad", b"async", b".data[0]")
 _PROSE = re.compile(
     rb"""
       \#[^\r\n]*
@@ -105,7 +106,9 @@ def backward_names(text: str) -> frozenset[str]:
 def pattern_for(names: frozenset[str]) -> re.Pattern[str]:
     calls = "|".join(sorted({"forward", "zero_grad", *names} - {"backward"}))
     starts = r"|\.train\(" if "compute_loss" in names else ""
-    return re.compile(rf"backward\b|{reserved.ASYNC}|(?:{calls})\s*\(|training_step{starts}")
+    return re.compile(
+        rf"backward\b|\.data\[0\]|{reserved.ASYNC}|(?:{calls})\s*\(|training_step{starts}"
+    )
 
 
 def interest_in(statement: ast.stmt, names: frozenset[str]) -> Interest:
@@ -118,6 +121,8 @@ def interest_in(statement: ast.stmt, names: frozenset[str]) -> Interest:
             trains |= any(keyword.arg == reserved.ASYNC for keyword in node.keywords)
             trains |= name in names or (has_trainer and _starts_trainer(node))
             calls_forward |= name == "forward" and not _is_parents_method(node)
+        elif isinstance(node, ast.Subscript) and syntax.last_name(node.value) == "data":
+            trains |= _IN_BYTES[b".data[0]"].search(ast.unparse(node).encode()) is not None
         elif isinstance(node, ast.Expr):
             trains |= syntax.last_name(node.value) == "backward"
     return Interest(trains, calls_forward)

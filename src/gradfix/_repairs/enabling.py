@@ -11,7 +11,15 @@ from gradfix._interp import syntax
 from gradfix._interp.records import Execution, Frame
 from gradfix._interp.values import Term
 from gradfix._repairs.naming import spelling
-from gradfix._rewrite.edits import Decorate, Edit, Enclose, RenameAttribute, Suffix, Undecorate
+from gradfix._rewrite.edits import (
+    Decorate,
+    Edit,
+    Enclose,
+    Insert,
+    RenameAttribute,
+    Suffix,
+    Undecorate,
+)
 from gradfix._source.span import Span
 
 
@@ -43,6 +51,15 @@ def asking_for_gradients(tensor: Term) -> tuple[Edit, ...]:
     if not isinstance(statement, ast.Assign) or statement.value is not tensor.node:
         return ()
     return (Suffix(Span.of(tensor.frame.file.path, tensor.node), ".requires_grad_()"),)
+
+
+def retaining(tensor: Term, read: Term) -> tuple[Edit, ...]:
+    """Only beside the read: elsewhere gradients may be off, and the call would raise."""
+    match tensor.by.node:
+        case ast.Assign([ast.Name(name)], value) if value is tensor.node:
+            if read.by.node in st.block_of(tensor.by):
+                return (Insert(st.span_at(tensor.by), "after", f"{name}.retain_grad()"),)
+    return ()
 
 
 def as_no_grad(switch: Switch) -> tuple[Edit, ...]:

@@ -10,7 +10,7 @@ from gradfix._diagnosis import statements as st
 from gradfix._interp import syntax
 from gradfix._interp.values import Kind, Term
 from gradfix._repairs.naming import spelling
-from gradfix._rewrite.edits import Detach, DropArgument, Edit, Enclose, OutOfPlace, Suffix
+from gradfix._rewrite.edits import Detach, DropArgument, Edit, Enclose, OutOfPlace, Replace, Suffix
 from gradfix._source.span import Span
 
 
@@ -83,3 +83,21 @@ def made_a_leaf(tensor: Term) -> tuple[Edit, ...]:
     if len(flags) == 1 and not has_other_graph:
         return flags[0], Suffix(value, ".requires_grad_()")
     return (Detach(value, keep_grad=True),)
+
+
+def updated_in_place(replacement: Term) -> tuple[Edit, ...]:
+    """`w = w - step` becomes `w -= step`."""
+    node, text_of = replacement.node, replacement.frame.file.text_of
+    assert isinstance(node, ast.BinOp)
+    if node.lineno != node.end_lineno:
+        return ()
+    target = text_of(node.left) + (".data" if replacement.mode else "")
+    sign = "-" if isinstance(node.op, ast.Sub) else "+"
+    return (Replace(st.span_at(replacement.by), f"{target} {sign}= {text_of(node.right)}"),)
+
+
+def without_flag(leaf: Term) -> tuple[Edit, ...]:
+    """A tensor that only holds results gets its graph from them."""
+    path, keywords = leaf.frame.file.path, getattr(leaf.node, "keywords", ())
+    flags = (keyword.value for keyword in keywords if keyword.arg == "requires_grad")
+    return tuple(DropArgument(Span.of(path, leaf.node), Span.of(path, flag)) for flag in flags)

@@ -35,7 +35,6 @@ NumPy or an operation with no gradient. The fix is unsafe unless the program rai
 """
 WHY_IT_WORKS = "The term's gradients now reach the weights that the step updates."
 _TRAINS = "that term then trains the weights, which changes the training"
-_UNUSED = "RuntimeError: The differentiated Tensor appears to not have been used in the graph"
 
 
 @rule("GF302", "cut-gradient", Stage.MEND, EXPLANATION, WHY_IT_WORKS)
@@ -92,7 +91,7 @@ def _dead_ends(trace: Trace) -> Iterator[Report]:
     for end in dead_ends.copies(trace):
         cause = "a deep copy passes no gradient back to the original"
         remedy = "Compute with the original's weights, as `torch.func.functional_call` does"
-        yield replace(_dead_end(end, cause, remedy, ()), raises=_UNUSED)
+        yield replace(_dead_end(end, cause, remedy, ()), raises=stories.UNUSED)
 
 
 def _dead_end(

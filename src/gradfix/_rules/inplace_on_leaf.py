@@ -45,6 +45,10 @@ def check(trace: Trace) -> Iterator[Report]:
             )
             candidates.append(Candidate("Write without gradients", edits, Promise.NO_FAULT, risk))
         assert first.weight is not None
+        if is_total and (edits := leaves.without_flag(first.weight.term)):
+            is_read = any(first.weight in use.weights for use in trace.gradient_uses)
+            risk = "the tensor then has no `.grad`" if is_read or trace.is_open else None
+            candidates.append(Candidate("Drop `requires_grad`", edits, Promise.NO_FAULT, risk))
         yield Report(
             at=span_of(first.term),
             severity="error",

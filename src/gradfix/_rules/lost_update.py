@@ -4,12 +4,14 @@ from collections.abc import Iterator, Sequence
 
 from gradfix._autograd.graph import Backward, GradientUse
 from gradfix._autograd.trace import Trace, span_of
+from gradfix._diagnosis import absent_gradients, updates
 from gradfix._diagnosis import statements as st
-from gradfix._diagnosis import updates
 from gradfix._diagnosis.mentions import mentions
 from gradfix._interp.values import Term
 from gradfix._repairs import reordering
+from gradfix._repairs.leaves import updated_in_place
 from gradfix._rewrite.edits import Edit
+from gradfix._rules import stories
 from gradfix._rules.model import Candidate, Promise, Report, Stage, rule
 
 EXPLANATION = """
@@ -24,7 +26,8 @@ the gradients before the step has used them. Nothing raises, and the weights nev
       optimizer.step()
 
 A clear on every trip, beside a step on every n-th, loses the batches that were to accumulate. A
-`.grad` that is used before any backward pass is still None, which raises.
+`.grad` that is used before any backward pass is still None, which raises. In a loop over
+parameters, `p = p - rate * p.grad` changes only the loop's variable.
 
 gradfix holds back if unseen code gets the loss or the optimizer, if the step has a closure, if the
 program sets `.grad` by hand, and if a part of the program was not followed. The fix is unsafe.
@@ -51,13 +54,16 @@ def check(trace: Trace) -> Iterator[Report]:
         message = "this clears on every trip, and so drops the gradients that were to accumulate"
         edits = reordering.into_branch(clear.term, step.term)
         yield _report(clear.term, message, "Clear only after the step", edits, [backward])
-    for read, backward in updates.read_too_early(trace):
+    for value in absent_gradients.dropped_updates(trace):
+        message = "this makes a new tensor, and leaves the parameter as it was"
+        yield _report(value, message, "Update it in place", updated_in_place(value), [])
+    for read, backward in absent_gradients.read_too_early(trace):
         yield Report(
             at=span_of(read),
             severity="error",
             message="this gradient is used before any backward pass has made it",
             story=[(span_of(backward.term), "this backward pass makes it")],
-            raises="AttributeError or TypeError, about a 'NoneType' object",
+            raises=stories.NONE_GRADIENT,
             advice="Use the gradient after the backward pass.",
             backwards=[backward],
         )

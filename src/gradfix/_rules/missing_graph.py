@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 from gradfix._autograd.graph import Backward
 from gradfix._autograd.trace import Trace, span_of
-from gradfix._diagnosis import modes
+from gradfix._diagnosis import absent_gradients, modes
 from gradfix._diagnosis.refusals import is_asked_first
 from gradfix._diagnosis.stranded import stranded_in
 from gradfix._interp.values import Term
-from gradfix._repairs import enabling
+from gradfix._repairs import enabling, reordering
 from gradfix._rules import stories
 from gradfix._rules.model import Candidate, Promise, Report, Stage, rule
 
@@ -21,6 +21,9 @@ asked about an input that does not require gradients. Turn them on for just that
     - points = torch.rand(64, 4)
     + points = torch.rand(64, 4).requires_grad_()
       (slope,) = torch.autograd.grad(model(points).sum(), points, create_graph=True)
+
+The same goes for a `.grad` that is read from such an input, and for a tensor that asks only after
+the forward pass. An activation whose `.grad` is read gets `retain_grad()`.
 
 A tensor that is made under `inference_mode` cannot be saved by a layer that trains; there the
 mode becomes `no_grad`. A training loss that is cut off from its own step is cut-gradient's.
@@ -46,6 +49,7 @@ def check(trace: Trace) -> Iterator[Report]:
         for tensor in () if steps else plain:
             seen.add(backward.term.node)
             yield _plain_input(backward, tensor)
+    yield from _never_filled(trace)
     for node, made, switch in modes.saved_inference_tensors(trace):
         edits = enabling.as_no_grad(switch)
         yield Report(
@@ -57,6 +61,38 @@ def check(trace: Trace) -> Iterator[Report]:
             candidates=[Candidate("Use `no_grad`", edits, Promise.SAME_GRADIENTS)] if edits else [],
             advice="Use `torch.no_grad()` here, or clone the tensor outside.",
             terms=[node.term],
+        )
+
+
+def _never_filled(trace: Trace) -> Iterator[Report]:
+    for read, tensor, nodes in absent_gradients.of_no_leaf(trace):
+        if absent_gradients.is_meant_as_leaf(trace, tensor, nodes):
+            continue
+        edits = enabling.retaining(tensor, read) if nodes else enabling.asking_for_gradients(tensor)
+        remedy = "Retain its gradient" if nodes else "Require gradients"
+        yield Report(
+            at=span_of(tensor),
+            severity="error",
+            message=f"this tensor {'is no leaf' if nodes else 'does not require gradients'}, "
+            "so it gets no `.grad`",
+            story=[(span_of(read), "this reads it")],
+            raises=stories.NONE_GRADIENT,
+            candidates=[Candidate(remedy, edits, Promise.NO_FAULT)] if edits else [],
+            advice=f"Call `.{'retain_grad' if nodes else 'requires_grad_'}()` on it first.",
+            terms=[tensor, read],
+        )
+    for request, use, backward in absent_gradients.asked_too_late(trace):
+        edits = reordering.moved(request, "before", use) if not request.by.writes else ()
+        remedy = "Ask before the forward pass"
+        yield Report(
+            at=span_of(request),
+            severity="error",
+            message="this asks for gradients only after the forward pass has used the tensor",
+            story=[(span_of(use), "this use is not recorded")],
+            raises=stories.UNUSED if backward.is_query else stories.NONE_GRADIENT,
+            candidates=[Candidate(remedy, edits, Promise.NO_FAULT)] if edits else [],
+            advice=f"{remedy}.",
+            backwards=[backward],
         )
 
 

@@ -4,12 +4,19 @@ from collections.abc import Iterator
 
 from gradfix._autograd.graph import Refused
 from gradfix._autograd.trace import Trace, span_of
+from gradfix._diagnosis.absent_gradients import (
+    is_cleared_by_hand,
+    is_meant_as_leaf,
+    is_replacement,
+    of_no_leaf,
+)
 from gradfix._diagnosis.refusals import is_computed, refused
 from gradfix._diagnosis.registration import is_parameter, moved_leaves
 from gradfix._interp.values import Term
-from gradfix._repairs.leaves import made_a_leaf
+from gradfix._repairs.leaves import made_a_leaf, updated_in_place
 from gradfix._repairs.registering import moved_first
 from gradfix._rewrite.edits import Edit
+from gradfix._rules import stories
 from gradfix._rules.model import Candidate, Promise, Report, Stage, rule
 
 EXPLANATION = """
@@ -21,6 +28,8 @@ scaling it, reshaping it, or moving it to a GPU. Ask for gradients last:
     - latent = torch.randn(64, 4, requires_grad=True) * 0.1
     + latent = (torch.randn(64, 4) * 0.1).requires_grad_()
       optimizer = torch.optim.SGD([latent], lr=0.1)
+
+An update by hand has the same need: after `w = w - rate * w.grad`, `w` gets no `.grad` any more.
 
 gradfix holds back for a cast that may have nothing to do, such as `.float()`. The fix is unsafe
 if the tensor is computed from a leaf with a name of its own, since that one may be meant.
@@ -42,6 +51,27 @@ def check(trace: Trace) -> Iterator[Report]:
     for move, optimizer in moved_leaves(trace):
         edits = moved_first(move) if is_parameter(move.receiver) else made_a_leaf(move)
         yield _report(move, optimizer, f"{_RAISES}, if the tensor has to move", edits, None)
+    for read, tensor, nodes in of_no_leaf(trace):
+        if is_meant_as_leaf(trace, tensor, nodes):
+            yield _updated_by_hand(trace, read, tensor)
+
+
+def _updated_by_hand(trace: Trace, read: Term, tensor: Term) -> Report:
+    ways = {"Make it a leaf": made_a_leaf(tensor)}
+    if is_replacement(trace, tensor) and is_cleared_by_hand(tensor):
+        ways = {"Update it in place": updated_in_place(tensor)}
+    return Report(
+        at=span_of(tensor),
+        severity="error",
+        message="this tensor is computed from another, so it gets no `.grad`",
+        story=[(span_of(read), "this reads it")],
+        raises=stories.NONE_GRADIENT,
+        candidates=[
+            Candidate(way, edits, Promise.NO_FAULT) for way, edits in ways.items() if edits
+        ],
+        advice="Make it a leaf, with `.detach().requires_grad_()`.",
+        terms=[tensor, read],
+    )
 
 
 def _report(

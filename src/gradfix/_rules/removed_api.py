@@ -27,7 +27,7 @@ the number, and the binary criteria refuse whole numbers. `volatile=True` does n
 once the code runs under `no_grad`. An `autograd.Function` that is used as an instance has to be
 rewritten by hand.
 
-gradfix holds back unless the source shows that the loss has no dimension.
+Where the source does not show the size of the loss, this is a warning, and the fix is unsafe.
 """
 WHY_IT_WORKS = "This is how today's PyTorch spells the same thing."
 
@@ -41,6 +41,16 @@ def check(trace: Trace) -> Iterator[Report]:
         )
         yield _crash(
             index, message, raises, "Read it without the index", modernising.as_item(index)
+        )
+    for index in legacy.indexed_losses(trace):
+        edits = modernising.as_item(index)
+        yield Report(
+            at=span_of(index),
+            severity="warning",
+            message="this indexes a loss, which raises if it has no dimension, as most now do",
+            candidates=[Candidate("Read it without the index", edits, Promise.NO_FAULT)],
+            advice="Read it with `.item()`.",
+            terms=[index],
         )
     for (call, *_), _ in legacy.with_keyword(trace, "retain_variables", "backward"):
         edit = RenameKeyword(span_of(call), "retain_variables", "retain_graph")

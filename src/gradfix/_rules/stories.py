@@ -16,6 +16,8 @@ ERRORS = {
     Damage.STALE: "RuntimeError: one of the variables needed for gradient computation has been "
     "modified by an inplace operation",
 }
+NONE_GRADIENT = "AttributeError or TypeError, about a 'NoneType' object"
+UNUSED = "RuntimeError: The differentiated Tensor appears to not have been used in the graph"
 NO_GRAD = "RuntimeError: element 0 of tensors does not require grad and does not have a grad_fn"
 
 

@@ -45,11 +45,12 @@ def check(trace: Trace) -> Iterator[Report]:
         message = "on another device this is a plain tensor, which `parameters()` leaves out"
         remedy = "Move the tensor first, and then make it a `Parameter`"
         yield _report(span_of(move), message, remedy, registering.moved_first(move), backward)
-    replaced = list(registration.replaced_parts(trace))
-    for (field, backward), optimizer in replaced:
-        message = f"`{st.label_of(field)}` is made after the optimizer, which so never updates it"
-        edits = registering.made_later(trace, optimizer, field.by)
-        yield _report(st.span_at(field.by), message, "Make the optimizer later", edits, backward)
+    replaced = [(f.by, backward, o) for (f, backward), o in registration.replaced_parts(trace)]
+    replaced += registration.replaced_items(trace)
+    for statement, backward, optimizer in dict.fromkeys(replaced):
+        message = "this part is made after the optimizer, which so never updates it"
+        edits = registering.made_later(trace, optimizer, statement)
+        yield _report(st.span_at(statement), message, "Make the optimizer later", edits, backward)
     for step, backward, weight in () if replaced else registration.other_networks(trace):
         assert step.optimizer is not None
         message = "this optimizer holds none of the weights that its loss reaches"

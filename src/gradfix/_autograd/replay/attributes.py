@@ -216,6 +216,10 @@ def _gradient(state: State, term: Term, inputs: list[Input]) -> Tensor:
     weights = state.tensors.weights_in(inputs)
     if weights and not any(weight.has_gradient for _, weight in weights):
         state.early_reads[term] = {weight for _, weight in weights}
+    if not weights and len(inputs) == 1 and inputs[0][2].is_tensor:
+        nodes = [node for _, node in inputs[0][2].sources]
+        if not any(node.is_custom for node in nodes):
+            state.leafless_reads[term] = nodes
     for edge in state.tensors.edges(inputs):
         edge.node.is_watched = True
     if not weights and _is_unfollowed(state, inputs) and not _is_cleared_at_once(term):

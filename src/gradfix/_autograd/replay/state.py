@@ -62,6 +62,7 @@ class State:
         self.castings = [(-1, FALSE)]  # from each time on, the guard under which autocast is on
         self.refusals: list[Refusal] = []
         self.early_reads: dict[Term, set[Weight]] = {}  # of a `.grad` that is None
+        self.leafless_reads: dict[Term, list[Node]] = {}  # of the `.grad` of what is no leaf
         self.replicas: list[Replica] = []
         self.outer_surroundings: dict[Term, Surroundings] = {}  # by the term that entered a context
         self.holdings: dict[Term, Weights] = {}  # what unknown objects were made with

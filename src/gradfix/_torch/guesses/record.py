@@ -46,6 +46,7 @@ class Belief(Enum):
     NO_OLD_GRAPH = "brings no graph from an earlier pass, and keeps none for a later one"
     NO_LATER_PASS = "is kept only to be read, not for a backward pass out of sight"
     AS_DECLARED = "is given a network of the class that it names, made with the default options"
+    NO_DIMENSION = "indexes a loss that has no dimension, as torch's criteria give it"
     NO_LEFTOVERS = "leaves no gradient that its callers go on to use"
 
 
@@ -58,6 +59,7 @@ DECIDE_ONLY_FIXES = frozenset(
         Belief.PLAIN_TRAINER,
         Belief.ONE_PROCESS,
         Belief.NO_LEFTOVERS,
+        Belief.NO_DIMENSION,
         Belief.NO_OLD_GRAPH,
         Belief.NO_LATER_PASS,
     }
