@@ -12,11 +12,13 @@ import runpy
 import sys
 import time
 
+from gradfix._runtime.undo import put_back
+
 CONTEXT = multiprocessing.get_context("forkserver")
 CONTEXT.set_forkserver_preload(["torch", "torch._dynamo", "pytest"])
 
 
-def supervise(program, folder, records):
+def supervise(program, folder, records, undo, lock):
     arguments = (str(folder), str(program.directory), list(program.command[1:]))
     process = CONTEXT.Process(target=_run, args=arguments, name="MainProcess")
     process.start()
@@ -26,7 +28,7 @@ def supervise(program, folder, records):
     status = process.exitcode
     process.kill()
     process.join()
-    return {"status": status, "output": ""}
+    return {"status": status, "output": "", "is_dropped": False, "files": put_back(undo)}
 
 
 def _run(folder, directory, arguments):

@@ -9,6 +9,7 @@ from gradfix._autograd.replay.state import UnboundOutput
 from gradfix._autograd.trace import Trace
 from gradfix._interp.budgets import BudgetError, FruitlessError
 from gradfix._interp.entries import Entry, run_entry
+from gradfix._interp.informed import InformedInterpreter
 from gradfix._interp.interpreter import Interpreter
 from gradfix._interp.values import Instance, Kind, Term, terms_in
 from gradfix._source.project import Project, SourceFile
@@ -32,7 +33,8 @@ def trace_entry(
 
     Raises BudgetError where not even a part of the run can be had.
     """
-    trace = _traced(Interpreter(project, Torch(strategy.in_full), entry.watched, file), entry)
+    kind = InformedInterpreter if entry.is_observed else Interpreter
+    trace = _traced(kind(project, Torch(strategy.in_full), entry.watched, file, entry.facts), entry)
     more = trace.oversimplified
     if trace.is_rough and not trace.faults:  # its coverage already says that it may miss something
         return trace, strategy._replace(put_off=frozenset(more))

@@ -51,6 +51,7 @@ class Orders:
     max_prs: int | None = None
     shard: Shard = Shard()
     gate: Gate | None = None
+    observing: Gate | None = None
 
     def __post_init__(self) -> None:
         if self.base is not None and (self.base in ("", BRANCH) or re.search(r"[*:\s]", self.base)):

@@ -12,7 +12,7 @@ from gradfix._cli.diff import Format as DiffFormat
 from gradfix._cli.diff import preview
 from gradfix._cli.request import Request
 from gradfix._cli.status import Status
-from gradfix._runtime.gate import gate_of
+from gradfix._runtime.gate import gates_of
 
 
 def check(
@@ -35,10 +35,22 @@ def check(
     strict: Annotated[
         bool, typer.Option("--strict", help="Exit with 1 if a backward pass was not followed.")
     ] = False,
+    run: parameters.Run = None,
+    steps: parameters.Steps = None,
+    timeout: parameters.Timeout = None,
 ) -> Status:
     """Report the mistakes; change no code."""
+    observing, _ = gates_of(run, None, steps, timeout)
     request = Request(
-        paths, select, ignore, unsafe_fixes, stdin_filename, workers, verbose, force_exclude
+        paths,
+        select,
+        ignore,
+        unsafe_fixes,
+        stdin_filename,
+        workers,
+        verbose,
+        force_exclude,
+        observing,
     )
     return checking.check(request, output_format, output, changed_since, strict=strict)
 
@@ -56,10 +68,22 @@ def diff(
         DiffFormat, typer.Option(help="How to show the fixes.")
     ] = DiffFormat.PATCH,
     output: parameters.OutputFile = None,
+    run: parameters.Run = None,
+    steps: parameters.Steps = None,
+    timeout: parameters.Timeout = None,
 ) -> Status:
     """Print the fixes as a patch; change no code."""
+    observing, _ = gates_of(run, None, steps, timeout)
     request = Request(
-        paths, select, ignore, unsafe_fixes, stdin_filename, workers, verbose, force_exclude
+        paths,
+        select,
+        ignore,
+        unsafe_fixes,
+        stdin_filename,
+        workers,
+        verbose,
+        force_exclude,
+        observing,
     )
     return preview(request, output_format, output)
 
@@ -84,15 +108,24 @@ def apply(
         typer.Option(metavar="FILE", help="Apply this saved patch instead of looking for fixes."),
     ] = None,
     verify: parameters.Verify = None,
-    steps: parameters.VerifySteps = None,
-    timeout: parameters.VerifyTimeout = None,
+    run: parameters.Run = None,
+    steps: parameters.Steps = None,
+    timeout: parameters.Timeout = None,
 ) -> Status:
     """Write the fixes, and print them as a patch.
 
     With - as the path, print the fixed source instead.
     """
+    observing, gate = gates_of(run, verify, steps, timeout)
     request = Request(
-        paths, select, ignore, unsafe_fixes, stdin_filename, workers, verbose, force_exclude
+        paths,
+        select,
+        ignore,
+        unsafe_fixes,
+        stdin_filename,
+        workers,
+        verbose,
+        force_exclude,
+        observing,
     )
-    gate = gate_of(verify, steps, timeout)
     return applying.apply(request, gate, patch, dry_run=dry_run, interactive=interactive)

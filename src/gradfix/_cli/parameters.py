@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from gradfix._runtime import STEPS, TIMEOUT
+from gradfix._runtime import OBSERVED_STEPS, STEPS, TIMEOUT
 
 Paths = Annotated[
     list[str] | None,
@@ -47,29 +47,39 @@ ForceExclude = Annotated[
     bool,
     typer.Option("--force-exclude", help="Heed the `exclude` setting even for paths named here."),
 ]
+Run = Annotated[
+    str | None,
+    typer.Option(
+        "--run",
+        metavar="COMMAND",
+        help="RUN this training command under observation, find faults from what it does, and "
+        "confirm each fix by running it again.",
+    ),
+]
 Verify = Annotated[
     str | None,
     typer.Option(
         "--verify",
         metavar="COMMAND",
-        help="RUN this training command without and with the fixes, side effects and all, and go "
-        "on only if the verdict is identical or repaired.",
+        help="RUN this training command without and with the fixes, and go on only if the verdict "
+        "is identical or repaired.",
     ),
 ]
-VerifySteps = Annotated[
+Steps = Annotated[
     int | None,
     typer.Option(
         "--steps",
         metavar="N",
-        help=f"With --verify: stop each run after N optimizer steps. By default, {STEPS}.",
+        help=f"Stop each run after N optimizer steps. By default, {OBSERVED_STEPS} with --run and "
+        f"{STEPS} with --verify.",
     ),
 ]
-VerifyTimeout = Annotated[
+Timeout = Annotated[
     float | None,
     typer.Option(
         "--timeout",
         metavar="SECONDS",
-        help=f"With --verify: stop each run after this long. By default, {TIMEOUT:g}.",
+        help=f"Stop each run after this long. By default, {TIMEOUT:g}.",
     ),
 ]
 OutputFile = Annotated[

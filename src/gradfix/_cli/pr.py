@@ -10,7 +10,7 @@ from gradfix._bot.orders import ForgeKind, Orders, Shard
 from gradfix._cli import parameters
 from gradfix._cli.console import Console
 from gradfix._cli.status import Status
-from gradfix._runtime.gate import gate_of
+from gradfix._runtime.gate import gates_of
 
 
 class Format(StrEnum):
@@ -60,8 +60,9 @@ def pr(
         str | None, typer.Option(metavar="I/N", help="Take only part I of N of the targets.")
     ] = None,
     verify: parameters.Verify = None,
-    steps: parameters.VerifySteps = None,
-    timeout: parameters.VerifyTimeout = None,
+    run: parameters.Run = None,
+    steps: parameters.Steps = None,
+    timeout: parameters.Timeout = None,
     output_format: Annotated[Format, typer.Option(help="How to print the summary.")] = Format.TEXT,
 ) -> Status:
     """Open a pull request with the fixes, or keep the open one up to date.
@@ -74,6 +75,7 @@ def pr(
     from gradfix._bot.outcome import Action
     from gradfix._bot.targets import list_targets
 
+    observing, gate = gates_of(run, verify, steps, timeout)
     orders = Orders(
         forge=forge,
         api_url=api_url,
@@ -85,7 +87,8 @@ def pr(
         dry_run=dry_run,
         max_prs=max_prs,
         shard=Shard() if shard is None else Shard.parse(shard),
-        gate=gate_of(verify, steps, timeout),
+        gate=gate,
+        observing=observing,
     )
     out, err = Console.out(), Console.err()
     outcomes = []

@@ -13,9 +13,11 @@ from gradfix._cli.progress import progress_bar
 from gradfix._engine.options import Options
 from gradfix._report.summary import render_notes, render_skipped
 from gradfix._results import GradfixError, Result
+from gradfix._runtime.gate import Gate
 from gradfix._source.reading import describe
 
 if TYPE_CHECKING:
+    from gradfix._cli.observing import Observer
     from gradfix._report.anchors import Anchors
 
 _STDIN = "-"
@@ -33,6 +35,7 @@ class Request:
     workers: int | None = None
     verbose: bool = False
     force_exclude: bool = False
+    observing: Gate | None = None
 
     def __post_init__(self) -> None:
         if "" in (self.paths or ()):  # an unset shell variable must not come to mean everything
@@ -41,6 +44,8 @@ class Request:
             raise GradfixError("`-` cannot be combined with other paths")
         if self.stdin_filename is not None and not self.reads_stdin:
             raise GradfixError("--stdin-filename needs `-` as the path")
+        if self.reads_stdin and self.observing:
+            raise GradfixError("--run needs files: it cannot be combined with `-`")
         if self.select and not _words(self.select):
             raise GradfixError("--select names no rule")
         if self.workers is not None and self.workers < 1:
@@ -53,7 +58,7 @@ class Request:
     @property
     def has_choices(self) -> bool:
         """Whether it says anything about which fixes to make."""
-        named = (self.paths, self.select, self.ignore)
+        named = (self.paths, self.select, self.ignore, self.observing)
         return any(named) or self.force_exclude or self.unsafe_fixes is not None
 
     @cached_property
@@ -75,9 +80,20 @@ class Request:
         return result
 
     def analyse(self, rejected: frozenset[str] = frozenset()) -> Result:
+        options = replace(self.options, rejected=rejected)
+        return self._observer.analyse(options) if self._observer else self._read(options)
+
+    @cached_property
+    def _observer(self) -> "Observer | None":
+        if self.observing is None:
+            return None
+        from gradfix._cli.observing import Observer
+
+        return Observer(self.observing, self._read)
+
+    def _read(self, options: Options) -> Result:
         from gradfix._engine.pipeline import run, run_source
 
-        options = replace(self.options, rejected=rejected)
         if self.reads_stdin:
             is_wanted = self._is_wanted(Path(self._stdin_name))
             return run_source(self.stdin, self._stdin_name, options) if is_wanted else Result()

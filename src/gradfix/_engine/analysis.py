@@ -155,6 +155,8 @@ class Run:
                 reports.append((rule, _with_risk_to_other_settings(trace, answer)))
                 continue
             at = draft.original_span(answer.at)
+            if at[:2] in self._entry.settled:
+                continue
             analysis.held_back.setdefault((rule.code, *at[:3]), (at, answer.reason))
             if answer.is_veto:
                 analysis.vetoes.add((rule.code, *at[:3]))
@@ -170,7 +172,8 @@ class Run:
         for rule, report in reports:
             guesses = witness.bearing_on(report)
             proposal = _proposal(draft, trace, sites, rule, witness.judged(rule, report, guesses))
-            analysis.proposals.append(replace(proposal, guesses=witness.worded(guesses)))
+            if not (proposal.report.assumptions and proposal.report.at[:2] in self._entry.settled):
+                analysis.proposals.append(replace(proposal, guesses=witness.worded(guesses)))
 
 
 def _spent(entry: Entry, error: BudgetError) -> Analysis:
@@ -198,8 +201,13 @@ def _note_course(draft: Draft, entry: Entry, trace: Trace, analysis: Analysis) -
     analysis.is_rough = trace.is_rough
     if not entry.function:
         analysis.visited.add((entry.path, 0))
+    if not entry.function or entry.is_observed or entry.settled:
         statements = {e.node: e.frame.file.path for e in trace.executions}
         analysis.statements = {function_key(draft, path, node) for node, path in statements.items()}
+        for node, path in statements.items() if entry.is_observed else ():
+            if not hasattr(node, "body"):  # a finding may stand on any of its lines
+                lines = range(node.lineno, (node.end_lineno or 0) + 1)
+                analysis.statements.update((path, draft.original_line(path, n, 0)) for n in lines)
     for term in trace.terms(Kind.METHOD, Kind.SKIPPED):
         if term.kind is Kind.METHOD:
             analysis.unresolved.add(term.name)

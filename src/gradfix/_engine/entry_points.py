@@ -8,6 +8,7 @@ from functools import cache
 from pathlib import Path
 
 from gradfix._engine import seeds
+from gradfix._engine.options import Observed
 from gradfix._engine.outline import Outline, Unit, forward_calls
 from gradfix._interp import syntax
 from gradfix._interp.entries import Entry, Method
@@ -65,6 +66,12 @@ class EntryPoints:
         path, is_mere_caller = unit.file.path, not (unit.goes_backward or unit.forward_calls)
         watched = self._watched_from(path)
         return Entry(path, watched, unit.owner, unit.name, is_mere_caller, self._is_sole(unit))
+
+    def observed(self, run: Observed) -> Entry:
+        (path, function), watched = run.start, self._watched_from(run.start[0])
+        names = watched.names.union(name for _, name in run.training)
+        watched = watched._replace(names=names, functions=watched.functions | run.training)
+        return Entry(path, watched, function=function, is_observed=True, facts=run.facts)
 
     def as_if_trained(self, unit: Unit) -> Entry:
         path = unit.file.path

@@ -8,10 +8,12 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
-from gradfix._engine import coverage
+from gradfix._engine import coverage, live
+from gradfix._engine.analysis import Proposal
 from gradfix._engine.draft import Draft
 from gradfix._engine.entry_points import EntryPoints
 from gradfix._engine.findings import Presenter, display_path
+from gradfix._engine.options import Observed
 from gradfix._engine.planner import Planner, Policy, Verdict
 from gradfix._engine.settings import Settings
 from gradfix._engine.stack import in_one_chunk
@@ -32,6 +34,8 @@ class Choices(NamedTuple):
     unsafe_fixes: bool
     rejected: frozenset[str]
     directory: Path
+    observed: Observed | None
+    distrusted: frozenset[str] | None
 
 
 @dataclass
@@ -78,14 +82,21 @@ class Job:
 
     def _repair(self) -> Result:
         points = EntryPoints(self.project, self.graph, self.seeds, self.checked)
-        analyses = survey(self._draft, points, self._fail)
+        observed = self.choices.observed
+        start = points.observed(observed) if observed and observed.start[0] in self.seeds else None
+        analyses = survey(self._draft, points, self._fail, start)
         files = (self.project.parsed(path) for path in self.seeds if path in self.checked)
         followed = [
             c for file in files if file for c in coverage.of_file(file, analyses, self._presenter)
         ]
-        policy = Policy(self._is_editable, self._is_wanted, points.may_be_differentiated)
-        planner = Planner(self._draft, analyses, policy)
-        verdicts = [verdict for verdict in planner.settle() if self._is_shown(verdict)]
+        policy = Policy(
+            self._is_editable, self._is_wanted, points.may_be_differentiated, self._is_trusted
+        )
+        planner = Planner(self._draft, dict(analyses), policy)
+        settled = planner.settle()
+        if observed and start:
+            settled += list(live.untold(observed.faults, settled, analyses))
+        verdicts = [verdict for verdict in settled if self._is_shown(verdict)]
         return Result(
             findings=tuple(map(self._presenter.finding, verdicts)),
             changes=self._presenter.changes(self._draft, planner.draft.changed),
@@ -121,6 +132,10 @@ class Job:
             return False
         rejected = self.choices.rejected
         return not rejected or self._presenter.identity(verdict) not in rejected
+
+    def _is_trusted(self, proposal: Proposal) -> bool:
+        distrusted, verdict = self.choices.distrusted, Verdict(proposal, proposal.report.at)
+        return distrusted is not None and self._presenter.identity(verdict) not in distrusted
 
     def _notes(self, planner: Planner) -> Iterator[Note]:
         told: dict[Span, str] = {}

@@ -71,7 +71,9 @@ def _choices(start: Path, directory: Path, options: Options) -> Choices:
         codes = (frozenset(NAMES) if settings.select is None else settings.select) - settings.ignore
     unsafe = settings.unsafe_fixes if options.unsafe_fixes is None else options.unsafe_fixes
     codes -= resolve_rules(options.ignore, NAMES)
-    return Choices(settings, codes, unsafe, options.rejected, directory)
+    return Choices(
+        settings, codes, unsafe, options.rejected, directory, options.observed, options.distrusted
+    )
 
 
 def _run_project(
@@ -133,12 +135,16 @@ def _jobs(
 ) -> Iterator[Job]:
     checked = frozenset(found.files)
     graph = ImportGraph(project, Torch().owns)
+    start = choices.observed and choices.observed.start[0]
+    if choices.observed and start in graph.imports:
+        graph.link(choices.observed.start[0], choices.observed.files)
     relevant = graph.used(graph.users(checked))  # all that may run together with checked code
     waiting = dict.fromkeys(
         path
         for path in project.paths
         if path in relevant
-        if may_hold_seed(
+        if path == start
+        or may_hold_seed(
             project.data(path),
             is_checked=path in checked,
             skips_prose=path not in parsed_anyway and not is_notebook(path),

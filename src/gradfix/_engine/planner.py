@@ -49,6 +49,7 @@ class Policy(NamedTuple):
     is_editable: Callable[[Path], bool]
     is_wanted: Callable[[Verdict], bool]  # whether a fix that passed is to be made
     may_be_differentiated: Callable[[Path, str], bool]  # a function, by code that is not analysed
+    is_trusted: Callable[[Proposal], bool]  # whether a run is to settle its guesses
 
 
 class Planner:
@@ -91,7 +92,7 @@ class Planner:
                     proposal = _joined(known, proposal)
                 if proposal.key not in vetoed:
                     merged[proposal.key] = proposal
-        return sorted(map(self._with_doubts, merged.values()), key=_rank)
+        return sorted(map(self._with_trust, map(self._with_doubts, merged.values())), key=_rank)
 
     def _with_doubts(self, proposal: Proposal) -> Proposal:
         """What a re-check has cast doubt on stays unsafe."""
@@ -107,6 +108,14 @@ class Planner:
             for c, doubt in zip(proposal.report.candidates, doubts, strict=True)
         ]
         return replace(proposal, report=replace(proposal.report, candidates=candidates))
+
+    def _with_trust(self, proposal: Proposal) -> Proposal:
+        report = proposal.report
+        guesses = next((c.unconfirmed for c in report.candidates if c.unconfirmed), ())
+        if not guesses or not self._policy.is_trusted(proposal):
+            return proposal
+        candidates = [c if c.risk else replace(c, unconfirmed=()) for c in report.candidates]
+        return replace(proposal, report=replace(report, candidates=candidates, assumptions=guesses))
 
     def _is_claimed(self, proposal: Proposal) -> bool:
         """Whether its failure already has a fix, which the user does not want made."""
@@ -196,7 +205,11 @@ class Planner:
                 return reason
             if run.still_reports([proposal for proposal, _ in batch]):
                 return "the finding would remain"
-            if safe and not is_same and (doubt := self._doubt(entry, run.analysis, safe, batch)):
+            doubt = self._doubt(entry, run.analysis, safe, batch) if safe and not is_same else None
+            if doubt and (
+                doubt.risk
+                or not all(p.report.assumptions and self._policy.is_trusted(p) for p, _ in safe)
+            ):
                 return doubt
             if is_made:
                 analyses[entry] = run.analysis

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from gradfix._engine.analysis import Analysis, FunctionKey, analyse, function_key
@@ -15,8 +16,12 @@ OnFailure = Callable[[Path, Exception], None]
 _SHORT = 8  # statements
 
 
-def survey(draft: Draft, points: EntryPoints, on_failure: OnFailure) -> dict[Entry, Analysis]:
+def survey(
+    draft: Draft, points: EntryPoints, on_failure: OnFailure, observed: Entry | None
+) -> dict[Entry, Analysis]:
     runs = _Runs(draft, points, on_failure)
+    if observed:
+        runs.begin_with(observed)
     runs.from_the_top(points.training)
     calling_forward = [unit for unit in points.forward_seeds if not runs.rules_out(unit)]
     runs.from_the_top(points.above(calling_forward))
@@ -35,6 +40,15 @@ class _Runs:
         self._roughly_visited: set[FunctionKey] = set()
         self._unresolved: dict[str, set[Path]] = {}  # methods, with the runs that lost them
         self._vetoed: set[tuple[Path, int, int]] = set()
+        self._observed: Entry | None = None
+        self._settled: frozenset[tuple[Path, int]] = frozenset()
+
+    def begin_with(self, observed: Entry) -> None:
+        analysis = self._run(observed)
+        if analysis is not None and (analysis.summary.losses or analysis.proposals):
+            self._keep(observed, analysis)
+            self._visited.discard((observed.path, 0))  # other settings may take other ways
+            self._observed, self._settled = observed, frozenset(analysis.statements)
 
     def from_the_top(self, units: Sequence[Unit]) -> None:
         """Start anew only at what no run has come to."""
@@ -48,7 +62,7 @@ class _Runs:
             lost_in = self._unresolved.get(unit.name, set())
             if self._is_visited(unit) and not self._points.is_reached_unseen(unit, lost_in):
                 continue
-            entry = self._points.entry(unit)
+            entry = self._entry(unit)
             if (analysis := self._run(entry)) is not None:
                 unit.is_given_up = analysis.is_given_up
                 self._keep(entry, analysis)
@@ -57,7 +71,7 @@ class _Runs:
         """Whether its `.forward` calls must stay, whoever calls it."""
         if self._is_visited(unit):
             return self._vetoed.issuperset(unit.forward_calls)
-        entry = self._points.entry(unit)
+        entry = self._entry(unit)
         analysis = self._run(entry)
         if analysis is None or not _vetoed_in(analysis).issuperset(unit.forward_calls):
             return False
@@ -78,6 +92,12 @@ class _Runs:
         is_plain = not any(callee.owner for callee in callees) and len(unit.node.body) <= _SHORT
         return is_plain and self._roughly_visited.issuperset(keys)
 
+    def _entry(self, unit: Unit) -> Entry:
+        """Another script has a say of its own on the code that it shares with the observed one."""
+        entry = self._points.entry(unit)
+        is_other = not entry.function and not (self._observed and self._observed.path == entry.path)
+        return entry if is_other else replace(entry, settled=self._settled)
+
     def _is_visited(self, unit: Unit) -> bool:
         return function_key(self._draft, unit.file.path, unit.node) in self._visited
 
@@ -91,7 +111,8 @@ class _Runs:
         return self._tried[entry]
 
     def _keep(self, entry: Entry, analysis: Analysis) -> None:
-        self.analyses[entry] = analysis
+        if analysis.proposals or not (entry.settled and analysis.statements & entry.settled):
+            self.analyses[entry] = analysis
         self._vetoed |= _vetoed_in(analysis)
         self._trained |= analysis.visited if analysis.summary.losses else set()
         if analysis.is_rough and analysis.summary.losses:

@@ -11,6 +11,7 @@ STEPS_PER_SIDE_CALL = 8_000  # a call that leads to nothing watched, such as a m
 MILESTONES = 1_500
 CALL_DEPTH = 40
 RECURSION = 2
+RECURSION_WITH_SETTINGS = 6  # observed ones are walked to their leaves
 GUARD_STEPS_PER_SIDE_CALL = 3_000
 IDLE_STEPS = 600  # of such a call, if a loop drops its result, since a network last ran in it
 CRUDE_CHOICES = 3

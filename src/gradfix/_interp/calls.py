@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 
-from gradfix._interp import classes, loops, standard, syntax
+from gradfix._interp import classes, loops, resuming, standard, syntax
 from gradfix._interp.container_methods import sequence_method, spread, string_method, table_method
 from gradfix._interp.containers import present, table_items, unwrapped
 from gradfix._interp.functions import call_function, is_watched_callable
@@ -12,6 +12,7 @@ from gradfix._interp.machine import Machine
 from gradfix._interp.records import Call
 from gradfix._interp.values import (
     IMMUTABLE,
+    NONE,
     Bound,
     Choice,
     Class,
@@ -112,6 +113,8 @@ def call_method(m: Machine, receiver: Value, name: str, call: Call) -> Value:
         result = sequence_method(m, receiver, name, call)
     elif isinstance(receiver, Table):
         result = table_method(m, receiver, name, call)
+    elif isinstance(receiver, Stream) and name in ("send", "__next__"):
+        result = resuming.resume(m, receiver, call, call.argument(0) or NONE)
     elif isinstance(receiver, Const) and isinstance(receiver.value, str):
         result = string_method(m, receiver, name, call)
     if result is not None:

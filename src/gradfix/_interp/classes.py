@@ -93,6 +93,8 @@ def instantiate(m: Machine, cls: Class, call: Call) -> Value:
 
 def made_in_full(m: Machine, cls: Class, call: Call) -> Instance:
     instance = new_instance(m, cls, call.node)
+    if m.guards.plausible(m.live):
+        m.instances.setdefault(cls, []).append(instance)
     if cls.record_fields is None or class_member(m, cls, "__init__") is not None:
         m.call_method(instance, "__init__", call)
         return instance

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from gradfix._interp import budgets, classes, loops, names, syntax
+from gradfix._interp.facts import Facts
 from gradfix._interp.functions import define_function
 from gradfix._interp.guards import FALSE, TRUE
 from gradfix._interp.machine import Machine
@@ -28,6 +29,10 @@ class Entry:
     is_mere_caller: bool = False  # it holds no call of interest itself
     is_sole: bool = False  # the one watched method of its class, which the project calls
     is_as_if_trained: bool = False  # a method that the library is to treat as its callers might
+    is_observed: bool = False  # a run of the program began here
+    facts: Facts | None = field(default=None, compare=False)
+    # Lines on which an observed entry has the last word, where this one would have to guess.
+    settled: frozenset[tuple[Path, int]] = field(default=frozenset(), compare=False)
 
 
 def run_entry(m: Machine, entry: Entry) -> None:

@@ -90,7 +90,7 @@ def call_function(m: Machine, function: Function, call: Call) -> Value:
     def produce(consume: Callable[[Value], None]) -> None:
         _run(m, function, call, consume)
 
-    return Stream(produce, is_context=function.style == "context")
+    return Stream(produce, is_context=function.style == "context", made_by=(function, call))
 
 
 def _is_over_budget(m: Machine, function: Function) -> bool:
@@ -102,7 +102,9 @@ def _is_over_budget(m: Machine, function: Function) -> bool:
         return True
     node = function.node
     repeats = sum(1 for f in m.frame.stack() if f.function is not None and f.function.node is node)
-    return repeats > budgets.RECURSION
+    return repeats > (
+        budgets.RECURSION_WITH_SETTINGS if m.facts and not m.milestones else budgets.RECURSION
+    )
 
 
 @contextmanager
@@ -143,7 +145,7 @@ def _run(
         m.deadline = m.time + budgets.STEPS_PER_SIDE_CALL
         m.guard_deadline = m.guards.effort + budgets.GUARD_STEPS_PER_SIDE_CALL
         m.idle_since = m.time if m.trip and syntax.is_discarded(call.node, saved[0].node) else None
-    _bind_parameters(m, function, call)
+    bind_parameters(m, function, call)
     inner_modes = [m.library.mode_inside(m, context) for context in function.contexts]
     m.mode = next((inner for inner in inner_modes if inner is not None), mode)
     body: Callable[[], Value] = partial(_run_body, m, function.node, entered)
@@ -197,7 +199,7 @@ def _run_body(m: Machine, node: Definition, entered: int) -> Value:
     return result
 
 
-def _bind_parameters(m: Machine, function: Function, call: Call) -> None:
+def bind_parameters(m: Machine, function: Function, call: Call) -> None:
     arguments, scope = function.node.args, m.frame.scope
     positional = [parameter.arg for parameter in (*arguments.posonlyargs, *arguments.args)]
     values = dict(zip(positional, call.args, strict=False))

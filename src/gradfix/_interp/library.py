@@ -87,6 +87,9 @@ class Library(Protocol):
     def suppose_called(self, m: Machine, instance: Instance, method: ast.stmt) -> None:
         """The run is about to call this method, though no caller is in sight."""
 
+    def is_foreign(self, term: Term) -> bool:
+        """Whether the library has no model of this, so that an observed value may replace it."""
+
     def is_inert(self, term: Term) -> bool:
         """Whether this is plainly nothing that the library tracks, such as a time or a float."""
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from gradfix._interp import budgets
+from gradfix._interp.facts import Facts
 from gradfix._interp.guards import FALSE, TRUE, Guards
 from gradfix._interp.records import (
     Binding,
@@ -29,10 +30,12 @@ from gradfix._interp.values import (
     NO,
     YES,
     Choice,
+    Class,
     Const,
     Count,
     Event,
     Function,
+    Instance,
     Kind,
     Module,
     Option,
@@ -72,7 +75,9 @@ class Machine(ABC):
         library: Library,
         watched: Watched,
         file: SourceFile,
+        facts: Facts | None = None,
     ) -> None:
+        self.facts = facts
         self.project = project
         self.library = library
         self.entry_file = file
@@ -88,7 +93,7 @@ class Machine(ABC):
         self.idle_since: int | None = None  # in a call that a loop makes only for its effects
         self.patience: int | None = None
         self.milestones = 0  # the library counts the operations that deserve more trips
-        self.frame = Frame(file, Scope(file, None, TRUE), 0)
+        self.frame = self.entry_frame = Frame(file, Scope(file, None, TRUE), 0)
         start = ast.Pass(lineno=1, col_offset=0, end_lineno=1, end_col_offset=0)
         self.execution = Execution(start, self.frame, None, TRUE, None, 0)
         self.trip: Trip | None = None
@@ -110,6 +115,7 @@ class Machine(ABC):
         self.appended: list[tuple[Seq, Call, Execution]] = []
         self.dependencies: list[Dependency] = []  # reads of what was there before the call
         self.modules: dict[object, Module] = {}
+        self.instances: dict[Class, list[Instance]] = {}
         self.term_cells: dict[Term, Cells] = {}
         self.conditions: dict[Hashable, int] = {}
         self.exclusions: dict[Hashable, tuple[int, int]] = {}

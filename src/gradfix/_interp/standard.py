@@ -6,7 +6,16 @@ import ast
 import functools
 from collections.abc import Callable
 
-from gradfix._interp import classes, conditions, containers, loops, names, operators, syntax
+from gradfix._interp import (
+    classes,
+    conditions,
+    containers,
+    loops,
+    names,
+    operators,
+    resuming,
+    syntax,
+)
 from gradfix._interp.container_methods import extend, update_table
 from gradfix._interp.functions import receiver_of
 from gradfix._interp.guards import FALSE, TRUE
@@ -101,6 +110,8 @@ def _same_items(_: Machine, call: Call) -> Value | None:
 @_models(1, "next")
 def _next(m: Machine, call: Call) -> Value:
     source = call.args[0]
+    if isinstance(source, Stream) and (item := resuming.resume(m, source, call, NONE)):
+        return item
     if isinstance(source, Stream):  # its items may share a graph, so it must not run anew
         source.items = source.items or m.collect(source, call.node)
         return containers.pick(m, call.node, [source.items])

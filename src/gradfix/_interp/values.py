@@ -235,6 +235,8 @@ class Stream(Value):
     run: Callable[[Callable[[Value], None]], None]
     is_context: bool = False
     items: Value | None = None  # all that it gives, once `next` has asked for one
+    made_by: tuple[Function, Call] | None = None
+    resume: Callable[[Call, Value], Value] | None = None  # once it is run `yield` by `yield`
 
 
 IMMUTABLE = frozenset({Term, Const, Count})

@@ -2,3 +2,4 @@
 
 STEPS = 20
 TIMEOUT = 600.0  # seconds, for each run
+OBSERVED_STEPS = 200

@@ -38,6 +38,18 @@ def first_difference(found: Sequence[Gap]) -> Gap | None:
     return next((gap for gap in found if gap.size > TOLERANCE), None)
 
 
+def drift(run: Run) -> Step | None:
+    """The first step at which one rank's replica gets other gradients than another's."""
+    first: dict[int, Step] = {}
+    for step in run.steps:
+        own = replace(step, gradients=tuple(step.gradients[at] for at in step.replicated))
+        other = first.setdefault(step.number, own) if step.replicated else own
+        is_alike = (own.instance, own.replicated) == (other.instance, other.replicated)
+        if other is not own and is_alike and own.is_finite and _gap(own, other).size > TOLERANCE:
+            return step
+    return None
+
+
 def _in_shared_processes(*runs: Run) -> Iterator[Run]:
     """A run may be stopped before one of its processes has begun to train."""
     shared = set.intersection(*({step.process for step in run.steps} for run in runs))

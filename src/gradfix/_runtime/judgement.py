@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Sequence
 
 from gradfix._report.style import counted
-from gradfix._runtime.comparison import TOLERANCE, Gap, first_difference, gaps
+from gradfix._runtime.comparison import TOLERANCE, Gap, drift, first_difference, gaps
 from gradfix._runtime.run import Ending, Failure, Run, Step
 from gradfix._runtime.verdict import Doubt, Outcome, Ruling, Trial
 
@@ -22,6 +22,10 @@ def judge(original: Run, fixed: Run, trials: Sequence[Trial], again: Callable[[]
             return ruling
     if fixed.failure:
         return _after_failure(original, fixed, fixed.failure, trials, again)
+    if step := drift(fixed):
+        also = " They do so in the original too." if drift(original) else ""
+        summary = f"The replicas drift apart: the ranks' gradients differ at {_name(step)}.{also}"
+        return Ruling(Outcome.BROKEN, summary, step=step)
     if _is_too_short(original, fixed):
         return _doubt(Doubt.TIMEOUT, "A run timed out too early to compare; raise --timeout.")
     if not original.failure and not original.backward_seconds:
@@ -44,7 +48,7 @@ def unrecorded(run: Run) -> Ruling | None:
         return None
     return _doubt(
         Doubt.NOT_RECORDED,
-        "gradfix could not record the run: the command must start Python 3.7 or newer on this "
+        "gradfix could not record the run: the command must start Python 3.8 or newer on this "
         "machine, keep PYTHONPATH, and use none of -E, -I and -S.",
     )
 
@@ -62,7 +66,7 @@ def counted_marks(original: Run, fixed: Run) -> set[int]:
 def _after_failure(
     original: Run, fixed: Run, failure: Failure, trials: Sequence[Trial], again: Callable[[], Run]
 ) -> Ruling:
-    if _is_same_failure(original.failure, failure):
+    if is_same_failure(original.failure, failure):
         if _is_predicted(failure, trials):
             return Ruling(Outcome.BROKEN, "The fixed program still fails with the same error.")
         return _doubt(Doubt.SAME_ERROR, "Both runs fail with the same error, which no fix mends.")
@@ -113,7 +117,7 @@ def _after_both_ran(original: Run, fixed: Run, again: Callable[[], Run]) -> Ruli
 
 
 def _other_ending(original: Run, repeat: Run) -> Ruling | None:
-    if _is_same_failure(original.failure, repeat.failure):
+    if is_same_failure(original.failure, repeat.failure):
         return None
     how = f"fails with {repeat.failure}" if repeat.failure else "does not fail."
     return _doubt(Doubt.UNSTABLE, f"{_UNSTABLE}: run again, it {how}")
@@ -164,7 +168,7 @@ def _is_predicted(failure: Failure, trials: Sequence[Trial]) -> bool:
     return any(error and str(failure).startswith(error) for error in errors)
 
 
-def _is_same_failure(one: Failure | None, other: Failure | None) -> bool:
+def is_same_failure(one: Failure | None, other: Failure | None) -> bool:
     """Not by line, since fixes shift lines, nor by numbers, which may be times or addresses."""
 
     def essence(failure: Failure | None) -> object:

@@ -9,7 +9,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -17,12 +17,16 @@ from select import select
 from typing import IO, Any
 
 from gradfix._results import GradfixError
-from gradfix._runtime.marks import MARKER, Source
+from gradfix._runtime.marks import MARKER, Version
 from gradfix._runtime.records import Records
 from gradfix._runtime.run import Run
 
 _HERE = Path(__file__).parent
 _INTERVAL = 0.05
+
+
+class CommandError(GradfixError):
+    """The command cannot be started."""
 
 
 @dataclass(frozen=True)
@@ -32,36 +36,50 @@ class Program:
     steps: int
     timeout: float
     environment: Mapping[str, str]
+    on_steps: Callable[[int], None] = lambda count: None
 
-    def run(self, sources: Mapping[Path, Source]) -> Run:
+    def run(
+        self, version: Version, observed: Collection[Path] = (), *, digests: bool = True
+    ) -> Run:
+        """`observed` are the files in which to note values and graphs."""
         if os.name != "posix":
-            raise GradfixError("verify needs Linux or macOS; on Windows, run it under WSL")
-        with tempfile.TemporaryDirectory(prefix="gradfix-") as name:
-            folder = Path(name).resolve()
-            with self._install(folder, sources).open("rb") as journal:
-                records = Records(journal, self.directory)
-                answer = self._supervise(folder, records)
-                if "refusal" in answer:
-                    raise GradfixError(f"cannot run {self.command[0]}: {answer['refusal'].lower()}")
-                return records.conclude(answer["status"], answer["output"])
+            raise GradfixError("running a program needs Linux or macOS; on Windows, use WSL")
+        from gradfix._runtime.safekeeping import spared, undo_folder
 
-    def _install(self, folder: Path, sources: Mapping[Path, Source]) -> Path:
+        with (
+            tempfile.TemporaryDirectory(prefix="gradfix-") as name,
+            undo_folder(self.directory) as (undo, lock),
+        ):
+            folder = Path(name).resolve()
+            plan = {
+                "marker": MARKER,
+                "steps": self.steps,
+                "sources": {str(path): asdict(source) for path, source in version.sources.items()},
+                "cells": version.cells,
+                "observed": list(map(str, observed)),
+                "digests": digests,
+                "directory": os.path.realpath(self.directory),
+                "undo": str(undo),
+                "spared": spared(self.environment, folder),
+            }
+            with self._install(folder, plan).open("rb") as journal:
+                records = Records(journal, self.directory)
+                answer = self._supervise(folder, records, undo, lock)
+                if "refusal" in answer:
+                    raise CommandError(f"cannot run {self.command[0]}: {answer['refusal'].lower()}")
+                return records.conclude(answer)
+
+    def _install(self, folder: Path, plan: Mapping[str, object]) -> Path:
         probe = folder / "_gradfix_probe"
         shutil.copytree(_HERE / "probe", probe, ignore=shutil.ignore_patterns("__pycache__"))
         probe.chmod(0o700)  # the installed copy may be read-only
         (probe / "sitecustomize.py").rename(folder / "sitecustomize.py")
         journal = folder / "journal"
         journal.touch()
-        plan = {
-            "journal": str(journal),
-            "marker": MARKER,
-            "steps": self.steps,
-            "sources": {str(path): asdict(source) for path, source in sources.items()},
-        }
-        (folder / "plan.json").write_text(json.dumps(plan))
+        (folder / "plan.json").write_text(json.dumps({**plan, "journal": str(journal)}))
         return journal
 
-    def _supervise(self, folder: Path, records: Records) -> Any:
+    def _supervise(self, folder: Path, records: Records, undo: Path, lock: int) -> Any:
         environment = {"PYTHONHASHSEED": "0", **self.environment, "PYTHONDONTWRITEBYTECODE": "1"}
         paths = [str(folder), environment.get("PYTHONPATH")]
         environment["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
@@ -69,6 +87,7 @@ class Program:
             "command": list(self.command),
             "directory": str(self.directory),
             "environment": environment,
+            "undo": str(undo),
         }
         with subprocess.Popen(
             [sys.executable, "-I", "-S", str(_HERE / "supervisor.py"), str(folder)],
@@ -77,6 +96,7 @@ class Program:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             start_new_session=True,
+            pass_fds=[lock],
         ) as supervisor:
             assert supervisor.stdin is not None and supervisor.stdout is not None
             try:
@@ -94,6 +114,7 @@ class Program:
         while not select([answer], [], [], _INTERVAL)[0]:
             if records.poll() or time.monotonic() > deadline:
                 return
+            self.on_steps(records.steps_so_far)
 
 
 def _send(pipe: IO[bytes], line: str) -> None:

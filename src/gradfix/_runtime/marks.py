@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from difflib import SequenceMatcher
-from itertools import accumulate
+from itertools import accumulate, count
 from pathlib import Path
 
-from gradfix._results import FileChange, Finding, Result
+from gradfix._results import FileChange, Finding, GradfixError, Result
 from gradfix._runtime.alignment import align
 from gradfix._runtime.units import Unit, units_of
+from gradfix._source.document import Document
 from gradfix._source.encoding import decode
+from gradfix._source.notebook import code_cells
+from gradfix._source.reading import is_notebook, read_bytes
 from gradfix._source.text import LINE_END
 
 MARKER = "__gradfix_mark__"
@@ -24,21 +27,27 @@ class Source:
     run: str  # the same lines, with any marks
 
 
+@dataclass(frozen=True)
+class Version:
+    """What is to run in place of what is saved."""
+
+    sources: dict[Path, Source] = field(default_factory=dict)
+    cells: list[tuple[str, str]] = field(default_factory=list)  # as saved, and as run
+
+
 @dataclass(frozen=True, kw_only=True)
 class Versions:
-    original: Mapping[Path, Source]
-    fixed: Mapping[Path, Source]
+    original: Version
+    fixed: Version
     marks: Sequence[tuple[Finding, frozenset[int]]]  # for each included finding
 
 
 def prepare(result: Result) -> Versions:
     findings = [finding for finding in result.findings if finding.included]
     marks: list[set[int]] = [set() for _ in findings]
-    original, fixed, first = {}, {}, 0
+    original, fixed, first = Version(), Version(), 0
     for change in result.changes:
-        if change.location.suffix == ".ipynb":  # a kernel is sent its cells; it loads no file
-            continue
-        before, after = _text(change.before), _text(change.after)
+        before, after = _code(change, change.before), _code(change, change.after)
         final = units_of(after)
         changed = _changed(units_of(before), final)
         owned = [set(_own_units(finding, change, final)) for finding in findings]
@@ -48,15 +57,41 @@ def prepare(result: Result) -> Versions:
                 own = unclaimed  # it has no diff of its own
             numbers.update(first + index for index in own)
         anchors = {first + i: final[i].anchor for i in sorted(changed.union(*owned))}
-        original[change.location] = Source(before, before)
-        fixed[change.location] = Source(after, _with_marks(after, anchors))
+        marked = _with_marks(after, anchors)
+        if is_notebook(change.location):
+            _add_cells(change, marked, original, fixed)
+        else:
+            original.sources[change.location] = Source(before, before)
+            fixed.sources[change.location] = Source(after, marked)
         first += len(final)
     by_finding = list(zip(findings, map(frozenset, marks), strict=True))
     return Versions(original=original, fixed=fixed, marks=by_finding)
 
 
-def _text(data: bytes) -> str:
-    return LINE_END.sub("\n", decode(data))
+def _add_cells(change: FileChange, marked: str, original: Version, fixed: Version) -> None:
+    """A kernel loads no file: it is sent the cells of whichever version is on disk."""
+    before, after = code_cells(change.before), code_cells(change.after)
+    document, lines = Document.from_bytes(change.location, change.after), marked.split("\n")
+    runs = dict(after)
+    for part in document.parts:
+        rows = zip(part.lines, count(part.first_line - 1))
+        own = (
+            lines[at] if at < len(lines) and document.lines[at] == line else line
+            for line, at in rows
+        )
+        runs[part.cell or 0] = "\n".join(list(own)[:-1])
+    is_written = read_bytes(change.location) == change.after
+    saved = list((after if is_written else before).values())
+    if len(before) != len(after):
+        raise GradfixError(f"{change.path}: cannot run two versions with other numbers of cells")
+    original.cells.extend(zip(saved, before.values(), strict=True))
+    fixed.cells.extend(zip(saved, runs.values(), strict=True))
+
+
+def _code(change: FileChange, data: bytes) -> str:
+    is_joined = is_notebook(change.location)
+    text = Document.from_bytes(change.location, data).text if is_joined else decode(data)
+    return LINE_END.sub("\n", text)
 
 
 def _changed(old: Sequence[Unit], new: Sequence[Unit]) -> set[int]:
@@ -75,10 +110,10 @@ def _own_units(finding: Finding, whole: FileChange, final: Sequence[Unit]) -> It
     for change in finding.fix.changes if finding.fix else ():
         if change.location != whole.location:
             continue
-        alone = units_of(_text(change.after))
+        alone = units_of(_code(change, change.after))
         pairs = align(alone, final)
         added = [j for j in sorted({*range(len(final))} - {*pairs.values()}) if final[j].anchor]
-        for index in _changed(units_of(_text(change.before)), alone):
+        for index in _changed(units_of(_code(change, change.before)), alone):
             if index in pairs:
                 yield pairs[index]
             elif added:  # another fix has moved it

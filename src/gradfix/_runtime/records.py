@@ -5,13 +5,16 @@ from __future__ import annotations
 import json
 import os
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import IO, Any
 
-from gradfix._runtime.run import Digest, Ending, Failure, Leaf, Line, Run, Step
+from gradfix._runtime.run import Digest, Ending, Failure, Frame, Leaf, Line, Run, Step
 
 _MESSAGE_LENGTH = 400
+_SIGHTINGS = ("loaded", "value", "varies", "stack", "leak", "pile", "unfed")
+_PRESENT = Digest(0, 0.0, ())  # in a run that takes no digests
 
 
 @dataclass
@@ -39,6 +42,11 @@ class Records:
         self._memory = {"memory": 0, "gpu_memory": 0}
         self._is_probed = self._has_enough = False
         self._trouble: str | None = None
+        self._sightings: list[dict[str, Any]] = []
+
+    @property
+    def steps_so_far(self) -> int:
+        return max((len(p.steps or p.by_hand) for p in self._processes.values()), default=0)
 
     def poll(self) -> bool:
         """Whether a process has made its steps, and none that is alive is still on its way."""
@@ -56,8 +64,9 @@ class Records:
             except (ValueError, KeyError):
                 self._trouble = self._trouble or "its record is damaged; is the disk full?"
 
-    def conclude(self, status: int | None, output: str) -> Run:
-        """`status` is None if the command was stopped."""
+    def conclude(self, answer: Mapping[str, Any]) -> Run:
+        """`answer` is the supervisor's. Its status is None if the command was stopped."""
+        status, output, files = answer["status"], answer["output"], answer["files"]
         self._read()
         processes = sorted(self._processes.values(), key=lambda process: process.name)
         failure = self._failure(status, output)
@@ -78,9 +87,18 @@ class Records:
             memory=self._memory["memory"],
             gpu_memory=self._memory["gpu_memory"],
             marks={mark: made[0 if has_optimizer else 1] for mark, made in self._marks.items()},
-            is_probed=self._is_probed,
+            is_probed=self._is_probed and not answer["is_dropped"],
+            output=output,
+            restored=tuple(map(self._relative, files["restored"])),
+            removed=tuple(map(self._relative, files["removed"])),
+            sightings=self._own_sightings(processes),
             trouble=self._trouble,
         )
+
+    def _own_sightings(self, processes: list[_Process]) -> list[dict[str, Any]]:
+        """Those of the first process that trains come first."""
+        first = next((pid for pid, p in self._processes.items() if [p] == processes[:1]), None)
+        return sorted(self._sightings, key=lambda record: record["pid"] != first)
 
     def _take(self, record: dict[str, Any]) -> None:
         pid = record["pid"]
@@ -89,6 +107,8 @@ class Records:
         match record["event"]:
             case "start":
                 self._is_probed = True
+            case event if event in _SIGHTINGS:
+                self._sightings.append(record)
             case "trouble":
                 self._trouble = self._trouble or record["message"]
             case "mark":
@@ -121,7 +141,10 @@ class Records:
                     place=self._line(record["place"]),
                     optimizer=record["optimizer"],
                     instance=record["number"],
-                    gradients=tuple(entry and _digest(entry) for entry in record["gradients"]),
+                    gradients=tuple(
+                        _digest(entry) if entry else None for entry in record["gradients"]
+                    ),
+                    replicated=tuple(record["replicated"]),
                 )
                 process.steps.append(step)
             case "leaves":
@@ -143,7 +166,8 @@ class Records:
         for pid, process in self._processes.items():
             # An error in the last backward counts even if the program caught it, and went home.
             if not process.is_halted and (failure := self._uncaught.get(pid) or process.raised):
-                return failure
+                is_same = process.raised and process.raised.message == failure.message
+                return process.raised if is_same else failure
         if not status:
             return None
         if self._uncaught:
@@ -156,18 +180,24 @@ class Records:
         lines = record["message"].strip().splitlines()
         # An error from a worker holds that worker's traceback, with the cause at the end.
         message = " ... ".join([*lines[:1], *lines[1:][-1:]])
-        return Failure(record["kind"], _shortened(message), self._line(record["place"]))
+        stack = tuple(Frame(Path(path), line, name) for path, line, name in record["stack"])
+        place = self._line(record["place"])
+        return Failure(record["kind"], _shortened(message), place, stack, record.get("story"))
 
     def _line(self, place: dict[str, Any] | None) -> Line | None:
         if place is None:
             return None
-        path = Path(place["path"])
-        if path.is_relative_to(self._directory):
-            path = path.relative_to(self._directory)
-        return Line(path.as_posix(), place["line"], place["function"], place["code"])
+        return Line(self._relative(place["path"]), place["line"], place["function"], place["code"])
+
+    def _relative(self, name: str) -> str:
+        path = Path(name)
+        is_inside = path.is_relative_to(self._directory)
+        return (path.relative_to(self._directory) if is_inside else path).as_posix()
 
 
-def _digest(entry: dict[str, Any]) -> Digest:
+def _digest(entry: Any) -> Digest:
+    if entry is True:
+        return _PRESENT
     return Digest(entry["checksum"], entry["norm"], tuple(entry["sketch"]))
 
 

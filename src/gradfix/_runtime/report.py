@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import json
+import os
 import re
 import shlex
-from collections.abc import Iterator, Sequence
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict
 
 from gradfix._report.style import Style, Tone, counted
-from gradfix._runtime.run import Ending, Run, Step
+from gradfix._runtime.run import Ending, Failure, Run, Step
 from gradfix._runtime.verdict import Outcome, Saving, Trial, Verdict
 
 _VERSION = 1
@@ -74,17 +76,40 @@ def _runs(verdict: Verdict) -> Iterator[str]:
     for name, run in (("original", verdict.original), ("fixed", verdict.fixed)):
         if run is None:
             continue
-        after = f" after {counted(run.length, run.step_noun)}" if run.is_probed else ""
+        yield f"{name:10}{ending_of(run)}"
         place = run.failure and run.failure.place
-        yield f"{name:10}{_ENDINGS[run.ending]}{after}" + (f", at {place}" if place else "")
         if place and place.code:
             yield f"{'':12}{place.code}"
         if run.failure:
-            yield f"{'':12}{_first_sentence(str(run.failure))}"
+            yield f"{'':12}{first_sentence(str(run.failure))}"
     yield from (f"saved     {_saving(saving)}" for saving in verdict.savings)
+    yield from files_put_back(run for run in (verdict.original, verdict.fixed) if run)
 
 
-def _first_sentence(error: str) -> str:
+def ending_of(run: Run) -> str:
+    after = f" after {counted(run.length, run.step_noun)}" if run.is_probed else ""
+    place = run.failure and run.failure.place
+    return f"{_ENDINGS[run.ending]}{after}" + (f", at {place}" if place else "")
+
+
+def files_put_back(runs: Iterable[Run]) -> Iterator[str]:
+    runs = list(runs)
+    for label, paths in (
+        ("put back", sorted({path for run in runs for path in run.restored})),
+        ("removed", sorted({path for run in runs for path in run.removed if _is_near(path)})),
+    ):
+        outermost = [p for p in paths if label == "put back" or p.rpartition("/")[0] not in paths]
+        more = f" and {len(outermost) - _LISTED} more" if len(outermost) > _LISTED else ""
+        if outermost:
+            yield f"{label:10}{', '.join(outermost[:_LISTED])}{more}"
+
+
+def _is_near(path: str) -> bool:
+    """Temporary files, which libraries make in numbers, are not worth a word."""
+    return not path.startswith(os.path.realpath(tempfile.gettempdir()) + os.sep)
+
+
+def first_sentence(error: str) -> str:
     """PyTorch follows its autograd errors with a paragraph of advice."""
     return re.split(r"(?<=\.) (?=Saved intermediate|Hint: )", error, maxsplit=1)[0]
 
@@ -120,8 +145,15 @@ def _run_fields(run: Run) -> dict[str, object]:
         "backward_seconds": sum(run.backward_seconds),
         "memory": run.memory,
         "gpu_memory": run.gpu_memory,
-        "error": run.failure and asdict(run.failure),
+        "error": run.failure and _failure_fields(run.failure),
+        "put_back": run.restored,
+        "removed": list(filter(_is_near, run.removed)),
     }
+
+
+def _failure_fields(failure: Failure) -> dict[str, object]:
+    place = failure.place and asdict(failure.place)
+    return {"kind": failure.kind, "message": failure.message, "place": place}
 
 
 def _fix_fields(trial: Trial) -> dict[str, object]:

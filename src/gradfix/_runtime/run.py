@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
+from pathlib import Path
+from typing import Any, NamedTuple
 
 
 class Ending(StrEnum):
@@ -26,6 +28,12 @@ class Line:
 
     def __str__(self) -> str:
         return f"{self.path}:{self.line}"
+
+
+class Frame(NamedTuple):
+    path: Path
+    line: int
+    function: str
 
 
 @dataclass(frozen=True)
@@ -54,6 +62,7 @@ class Step:
     optimizer: str | None = None  # its class
     instance: int = 0
     gradients: tuple[Digest | None, ...] = ()
+    replicated: tuple[int, ...] = ()  # of those, the ones that DDP is to average
     leaves: tuple[Leaf, ...] = ()
 
     @property
@@ -67,6 +76,8 @@ class Failure:
     kind: str | None  # the exception's class, if one was seen
     message: str
     place: Line | None = None
+    stack: tuple[Frame, ...] = ()  # in observed files, from the innermost
+    story: Mapping[str, Any] | None = None  # from the live graph; see `probe/graphs.py`
 
     def __str__(self) -> str:
         return ": ".join(filter(None, (self.kind, self.message)))
@@ -84,6 +95,10 @@ class Run:
     marks: Mapping[int, int] = field(default_factory=dict)  # each with the steps made before it
     is_probed: bool = True
     trouble: str | None = None  # a failure of the probe itself
+    output: str = ""  # its end
+    restored: tuple[str, ...] = ()  # the files that were put back
+    removed: tuple[str, ...] = ()  # the new ones that were taken away
+    sightings: Sequence[Mapping[str, Any]] = ()  # what the observer has written down
 
     @property
     def length(self) -> int:

@@ -3,8 +3,9 @@
     supervisor.py FOLDER
 
 This is a process of its own so that it outlives a gradfix that is killed. Its first line of input
-is the command and its environment, as JSON. The end of its input tells it to stop. It answers with
-one JSON object or, if nobody is left to read that, removes FOLDER.
+is the command and its environment, as JSON. The end of its input tells it to stop. It puts back the
+files that the command has changed, and answers with one JSON object or, if nobody is left to read
+that, removes FOLDER.
 """
 
 from __future__ import annotations
@@ -12,6 +13,7 @@ from __future__ import annotations
 import ctypes
 import json
 import os
+import runpy
 import select
 import shutil
 import signal
@@ -21,11 +23,13 @@ import time
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 _PR_SET_CHILD_SUBREAPER = 36
 _TAIL = 8192
 _INTERVAL = 0.05
 _TRACKER = b"from multiprocessing.resource_tracker import main"
+_BETWEEN_CHECKS = 0.2
 _GRACE = 2.0
 _PATIENCE = 60.0  # for a process stuck in the kernel, which dies when it comes out
 
@@ -37,6 +41,20 @@ def main(folder: str) -> None:
     for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT):
         signal.signal(number, lambda *_: sys.exit(1))
     try:
+        answer = _run(order, folder)
+    finally:
+        undo = runpy.run_path(str(Path(__file__).with_name("undo.py")))
+        files = undo["put_back"](Path(order["undo"]))
+    answer["files"] = files
+    try:
+        with open(sys.stdout.fileno(), "w", closefd=False) as output:
+            json.dump(answer, output)
+    except BrokenPipeError:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def _run(order: dict[str, Any], folder: str) -> dict[str, object]:
+    try:
         child = subprocess.Popen(
             order["command"],
             cwd=order["directory"],
@@ -47,24 +65,19 @@ def main(folder: str) -> None:
             start_new_session=True,
         )
     except (OSError, ValueError) as error:
-        answer: dict[str, object] = {"refusal": getattr(error, "strerror", None) or str(error)}
-    else:
-        try:
-            status, output = _attend(child)
-        finally:
-            _end_all(child.pid)
-        answer = {"status": status, "output": output.decode(errors="replace")}
+        return {"refusal": getattr(error, "strerror", None) or str(error)}
     try:
-        os.write(sys.stdout.fileno(), json.dumps(answer).encode())
-    except BrokenPipeError:
-        shutil.rmtree(folder, ignore_errors=True)
+        return _attend(child, folder)
+    finally:
+        _end_all(child.pid)
 
 
-def _attend(child: subprocess.Popen[bytes]) -> tuple[int | None, bytes]:
+def _attend(child: subprocess.Popen[bytes], folder: str) -> dict[str, object]:
     """Its exit status, unless it was stopped, and the end of its output."""
     assert child.stdout is not None
     orders, output = sys.stdin.fileno(), child.stdout.fileno()
     watched, tail = [orders, output], b""
+    due, is_dropped = 0.0, False
     while True:
         status = child.poll()
         ready = select.select(watched, [], [], _INTERVAL if status is None else 0)[0]
@@ -73,8 +86,21 @@ def _attend(child: subprocess.Popen[bytes]) -> tuple[int | None, bytes]:
             tail = (tail + data)[-_TAIL:]
             if not data:
                 watched.remove(output)
-        if status is not None or orders in ready:
-            return status, tail
+        if sys.platform == "linux" and time.monotonic() > due:
+            is_dropped = any(_lacks_probe(pid, folder) for pid in _descendants())
+            due = time.monotonic() + _BETWEEN_CHECKS
+        if status is not None or orders in ready or is_dropped:
+            output_text = tail.decode(errors="replace")
+            return {"status": status, "output": output_text, "is_dropped": is_dropped}
+
+
+def _lacks_probe(pid: int, folder: str) -> bool:
+    """Whether it is loading torch unwatched. Then nothing would protect the user's files."""
+    try:
+        maps = Path(f"/proc/{pid}/maps").read_bytes()
+    except OSError:
+        return False
+    return b"libtorch_python" in maps and os.fsencode(folder) not in maps
 
 
 def _end_all(group: int) -> None:

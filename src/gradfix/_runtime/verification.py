@@ -34,12 +34,15 @@ def verify(
     command = tuple(command)
     if not command:
         raise GradfixError("the command to verify with is empty")
-    versions = prepare(result)
-    untried = tuple(_trials(versions, set()))
-    if not versions.fixed:
-        return Verdict(ruling=_nothing_to_run(result), command=command, trials=untried)
     variables = dict(os.environ if environment is None else environment)
-    program = Program(command, directory, steps, timeout, variables)
+    return compare(result, Program(command, directory, steps, timeout, variables), on_progress)
+
+
+def compare(result: Result, program: Program, on_progress: Callable[[str], None]) -> Verdict:
+    versions, command = prepare(result), tuple(program.command)
+    untried = tuple(trials_of(versions, set()))
+    if not result.changes:
+        return Verdict(ruling=_nothing_to_run(result), command=command, trials=untried)
 
     @cache
     def again() -> Run:
@@ -52,7 +55,7 @@ def verify(
         return Verdict(ruling=ruling, command=command, original=original, trials=untried)
     on_progress("Running it with the fixes...")
     fixed = program.run(versions.fixed)
-    trials = tuple(_trials(versions, counted_marks(original, fixed)))
+    trials = tuple(trials_of(versions, counted_marks(original, fixed)))
     ruling = judge(original, fixed, trials, again)
     is_alike = ruling.outcome is Outcome.IDENTICAL
     return Verdict(
@@ -65,7 +68,7 @@ def verify(
     )
 
 
-def _trials(versions: Versions, executed: Set[int]) -> Iterator[Trial]:
+def trials_of(versions: Versions, executed: Set[int]) -> Iterator[Trial]:
     for finding, marks in versions.marks:
         if marks.isdisjoint(executed):
             yield Trial(finding, "no")
@@ -74,10 +77,7 @@ def _trials(versions: Versions, executed: Set[int]) -> Iterator[Trial]:
 
 
 def _nothing_to_run(result: Result) -> Ruling:
-    if result.changes:
-        summary = "All fixes are in notebooks, which verify cannot run. Export them as scripts."
-        return Ruling(Outcome.INCONCLUSIVE, summary, Doubt.NOT_EXECUTED)
-    summary = "There is no fix to try."
+    summary = "There is no fix to try. `gradfix check --run` may find one from the run itself."
     if any(finding.fix and finding.fix.safety == "unsafe" for finding in result.findings):
         summary = "There is no fix to try without --unsafe-fixes."
     return Ruling(Outcome.INCONCLUSIVE, summary, Doubt.NO_FIX)

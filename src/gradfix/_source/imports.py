@@ -47,6 +47,12 @@ class ImportGraph:
             found += filter(None, (self._project.submodule(location, name) for name in members))
         yield from (file for file, _ in found if file is not None)
 
+    def link(self, importer: Path, targets: Iterable[Path]) -> None:
+        """Add imports that no statement shows."""
+        for target in self.imports.keys() & set(targets) - {importer}:
+            self.imports[importer].add(target)
+            self.importers[target].add(importer)
+
     def users(self, paths: Iterable[Path], depth: int = _ALL) -> set[Path]:
         """These files, and those that import them within so many steps."""
         return _spread(paths, depth, lambda path: self.importers[path])

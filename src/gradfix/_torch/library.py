@@ -45,6 +45,7 @@ from gradfix._torch import (
     wrappers,
 )
 from gradfix._torch.events import (
+    Data,
     Described,
     DirectCall,
     Idle,
@@ -402,6 +403,15 @@ class Torch:
 
     def surround(self, m: Machine, context: Value, body: Callable[[], Value]) -> Value:
         return contexts.surround(m, context, body)
+
+    def is_foreign(self, term: Term) -> bool:
+        maker = dotted_name(term.receiver)
+        is_own = (
+            maker.startswith(("torch.", "numpy.", "random.", "time.")) and term.kind is Kind.CALL
+        )
+        is_operation = term.kind is Kind.METHOD and term.name in ("size", "dim", "item", "tolist")
+        is_made = bool(layer_name(term) or catalog.made_as(term) or launchers.made_by(term))
+        return isinstance(term.event, Data | None) and not (is_own or is_operation or is_made)
 
     def is_inert(self, term: Term) -> bool:
         return evident.is_plain_number(term, 6)

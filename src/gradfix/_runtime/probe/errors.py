@@ -7,7 +7,7 @@ import sys
 from types import TracebackType
 
 from .journal import Journal
-from .places import calling_place, raising_place
+from .places import calling_place, own_stack, raising_place
 
 
 def watch(journal: Journal) -> None:
@@ -31,4 +31,9 @@ def watch(journal: Journal) -> None:
 
 def describe(error: BaseException) -> dict[str, object]:
     place = raising_place(error) or calling_place()
-    return {"kind": type(error).__name__, "message": str(error), "place": place}
+    return {
+        "kind": type(error).__name__,
+        "message": str(error),
+        "place": place,
+        "stack": own_stack(error),
+    }

@@ -22,6 +22,15 @@ def install(torch: Any, recorder: Recorder) -> None:
         steps.adopt(optimizer)
 
     torch.optim.Optimizer.__init__ = __init__
+    parallel = torch.nn.parallel.DistributedDataParallel
+    replicate = parallel.__init__
+
+    @functools.wraps(replicate)
+    def note_replica(replica: Any, *args: Any, **kwargs: Any) -> None:
+        replicate(replica, *args, **kwargs)
+        recorder.replicas.add(replica)
+
+    parallel.__init__ = note_replica
 
 
 class _Passes:
@@ -50,20 +59,25 @@ class _Passes:
             self._recorder.before_backward()
             if accumulates:
                 self._recorder.reach(roots)
-            result, seconds = self._timed(function, args, kwargs)
+            result, seconds = self._timed(function, roots, args, kwargs)
+            flags = args[2:4] if accumulates else args[3:5]
+            retains = any(flags) or any(kwargs.get(key) for key in ("retain_graph", "create_graph"))
+            self._recorder.note_graph(roots, accumulates=accumulates, retains=retains)
             returned = None if accumulates else (self._listed(args[1]), self._listed(result))
             self._recorder.after_backward(seconds, returned)
             return result
 
         return run
 
-    def _timed(self, function: Callable[..., Any], args: Any, kwargs: Any) -> tuple[Any, float]:
+    def _timed(
+        self, function: Callable[..., Any], roots: list[Any], args: Any, kwargs: Any
+    ) -> tuple[Any, float]:
         self._depth += 1
         start = self._recorder.clock()
         try:
             return function(*args, **kwargs), self._recorder.clock() - start
         except Exception as error:
-            self._recorder.backward_failed(error)
+            self._recorder.backward_failed(error, roots)
             raise
         finally:
             self._depth -= 1
@@ -87,7 +101,7 @@ class _Steps(threading.local):
         self._is_stepping = False
 
     def adopt(self, optimizer: Any) -> None:
-        optimizer._gradfix_number = self._recorder.count_optimizer()
+        optimizer._gradfix_number = self._recorder.count_optimizer(optimizer)
         kind = type(optimizer)
         if getattr(kind.step, "_gradfix_wraps", None) is not getattr(kind.step, "__wrapped__", 0):
             kind.step = self._wrap(kind.step)

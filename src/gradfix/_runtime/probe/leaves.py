@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from .digests import Digester
+from .graphs import nodes_under
 
 
 class Leaves:
@@ -63,16 +64,6 @@ class Leaves:
 
 
 def _leaves_under(roots: Iterable[Any]) -> Iterator[Any]:
-    waiting, seen = [], set()
-    for root in roots:
-        if getattr(root, "is_leaf", False):
-            yield root
-        waiting.append(getattr(root, "grad_fn", None) or getattr(root, "node", None))
-    while waiting:
-        node = waiting.pop()
-        if node is None or node in seen:
-            continue
-        seen.add(node)
-        if type(node).__name__ == "AccumulateGrad":
-            yield node.variable
-        waiting.extend(parent for parent, _ in node.next_functions)
+    roots = list(roots)
+    yield from (root for root in roots if getattr(root, "is_leaf", False))
+    yield from (node.variable for node in nodes_under(roots) if hasattr(node, "variable"))

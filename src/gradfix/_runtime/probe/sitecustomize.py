@@ -7,6 +7,8 @@ import sys
 
 def _start() -> None:
     folder = os.path.dirname(__file__)  # noqa: PTH120
+    if sys.version_info < (3, 8):  # noqa: UP036 - it could not keep the files safe
+        return
     importlib.import_module("_gradfix_probe.start").start(folder)
     sys.path[:] = [entry for entry in sys.path if entry != folder]
 

@@ -13,15 +13,20 @@ import runpy
 import sys
 from contextlib import suppress
 from importlib.machinery import ModuleSpec, SourceFileLoader
+from importlib.util import decode_source
 from pathlib import Path
 from types import CodeType
 from typing import Any
 
+from . import sites
 from .journal import Journal
+from .places import own_files
 
 
-def serve(texts: dict[str, dict[str, str]], marker: str, journal: Journal) -> None:
-    sources = _Sources(texts)
+def serve(
+    texts: dict[str, dict[str, str]], observed: list[str], marker: str, journal: Journal
+) -> None:
+    sources = _Sources(texts, observed, journal)
     _define_marker(marker, journal)
     read_code = SourceFileLoader.get_code
 
@@ -50,21 +55,34 @@ def _define_marker(name: str, journal: Journal) -> None:
 
 
 class _Sources:
-    def __init__(self, texts: dict[str, dict[str, str]]) -> None:
+    def __init__(
+        self, texts: dict[str, dict[str, str]], observed: list[str], journal: Journal
+    ) -> None:
         self._texts = {_identity(path): entry for path, entry in texts.items()}
         self._texts.pop(None, None)
+        self._observed, self._journal = set(observed), journal
 
     def has(self, path: str) -> bool:
-        return _identity(path) in self._texts
+        return _identity(path) in self._texts or self._is_observed(path)
+
+    def _is_observed(self, path: str) -> bool:
+        is_candidate = bool(self._observed) and "site-packages" not in str(path)
+        return is_candidate and os.path.realpath(path) in self._observed
 
     def code(self, path: str) -> CodeType | None:
         entry = self._texts.get(_identity(path))
-        if entry is None:
-            return None
-        # Tracebacks and TorchScript read the source from here. With no time, it never expires.
-        lines = [line + "\n" for line in entry["shown"].split("\n")]
-        linecache.cache[path] = (len(entry["shown"]), None, lines, path)
-        return compile(entry["run"], path, "exec", dont_inherit=True)
+        text = None
+        if entry is not None:
+            # Tracebacks and TorchScript read the source from here. With no time, it never expires.
+            lines = [line + "\n" for line in entry["shown"].split("\n")]
+            linecache.cache[path] = (len(entry["shown"]), None, lines, path)
+            text = entry["run"]
+        if not self._is_observed(path):
+            return None if text is None else compile(text, path, "exec", dont_inherit=True)
+        own_files[path] = real = os.path.realpath(path)
+        self._journal.write("loaded", path=real)
+        text = decode_source(Path(path).read_bytes()) if text is None else text
+        return compile(sites.observed(text, real, path), path, "exec", dont_inherit=True)
 
 
 def _identity(path: str) -> tuple[int, int] | None:
