@@ -1,6 +1,5 @@
 """`gradfix verify`."""
 
-import math
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
@@ -13,8 +12,9 @@ from gradfix._cli.console import Console
 from gradfix._cli.request import Request
 from gradfix._cli.status import Status
 from gradfix._report import coverage
-from gradfix._results import GradfixError
+from gradfix._results import GradfixError, Result
 from gradfix._runtime import STEPS, TIMEOUT
+from gradfix._runtime.gate import check_limits
 
 _COMMAND = "gradfix.verify.command"
 
@@ -59,12 +59,16 @@ def verify(
     timeout: Annotated[
         float, typer.Option(metavar="SECONDS", help="Stop each run after this long.")
     ] = TIMEOUT,
+    against: Annotated[
+        str | None,
+        typer.Option(metavar="REF", help="Judge your own changes since this git revision instead."),
+    ] = None,
     output_format: Annotated[Format, typer.Option(help="How to print the report.")] = Format.TEXT,
 ) -> Status:
     """Run your program with and without the fixes, and compare.
 
-    Unlike the other commands, this one RUNS YOUR PROGRAM, two or three times, with all its side
-    effects: it may overwrite checkpoints and logs. Your source files are not changed.
+    This RUNS YOUR PROGRAM, two or three times. The files that it changes through Python or torch
+    are put back afterwards; its other side effects are not.
 
     For example: gradfix verify -- python train.py --epochs 1
 
@@ -77,11 +81,9 @@ def verify(
         raise GradfixError("give the command after `--`: gradfix verify -- python train.py")
     if "-" in (paths or ()):
         raise GradfixError("verify needs files: it cannot read standard input")
-    if steps < 1:
-        raise GradfixError("--steps must be at least 1")
-    if not 0 < timeout < math.inf:
-        raise GradfixError("--timeout must be a number of seconds above 0")
-    result = Request(paths, select, ignore, unsafe_fixes, None, workers, verbose).run()
+    check_limits(steps, timeout)
+    request = Request(paths, select, ignore, unsafe_fixes, None, workers, verbose)
+    result = request.run() if against is None else _by_hand(against, request)
     if any(skipped.failure for skipped in result.skipped):
         return Status.FAILED
     errors, console = Console.err(), Console.out()
@@ -100,5 +102,23 @@ def verify(
             console.print(report.render_markdown(verdict))
         case Format.JSON:
             console.print([report.render_json(verdict)])
-    errors.print([errors.style(coverage.tally(result))])
+    if against is None:
+        errors.print([errors.style(coverage.tally(result))])
     return Status(verdict.exit_status)
+
+
+def _by_hand(ref: str, request: Request) -> Result:
+    from gradfix._source.history import changes_against
+
+    if not ref or request.select or request.ignore or request.unsafe_fixes is not None:
+        raise GradfixError("--against takes a revision, and no choice of rules or fixes")
+    try:
+        changes, others = changes_against(ref, [Path(path) for path in request.paths or ()])
+    except GradfixError as error:
+        raise GradfixError(f"--against: {error}") from error
+    if not changes:
+        raise GradfixError(f"--against: no script or notebook has been edited since {ref}")
+    if others:
+        console, listed = Console.err(), ", ".join(others[:5]) + ", ..." * (len(others) > 5)
+        console.print([console.style(f"Both runs get these as they are now: {listed}")])
+    return Result(changes=tuple(changes))

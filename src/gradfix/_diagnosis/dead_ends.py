@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
@@ -10,10 +11,12 @@ from gradfix._autograd.trace import Trace
 from gradfix._diagnosis import modes, updates
 from gradfix._diagnosis.severed import inputs_of
 from gradfix._diagnosis.stranded import constants_of, idle_terms
-from gradfix._interp.values import Kind, Term, terms_in
+from gradfix._interp import syntax
+from gradfix._interp.values import Kind, Term, terms_among, terms_in
 from gradfix._torch import spellings
 from gradfix._torch.events import Checkpointed, Copy, Output
 from gradfix._torch.operations import Effect
+from gradfix._torch.roles import handed_to
 from gradfix._torch.terms import effect_of, operation_name, operation_of
 
 _REPARAMETRIZED = spellings.words(
@@ -83,8 +86,20 @@ def plain_draws(trace: Trace) -> Iterator[DeadEnd]:
         for draw in draws.intersection(_feeding(list(backward.losses), _computes)):
             kinds = [trace.tensor(term).distribution for term in terms_in(draw.receiver)]
             has_rsample = _REPARAMETRIZED.issuperset(kinds)
-            if kinds and has_rsample and _weights_behind(trace, draw) & trace.once(_starved):
+            weights = _weights_behind(trace, draw) if kinds and has_rsample else set()
+            is_trained = bool(weights & trace.intended_for(backward))
+            if weights & trace.once(_starved) or (is_trained and _is_latent(trace, draw, backward)):
                 yield DeadEnd(draw, backward)
+
+
+def _is_latent(trace: Trace, draw: Term, backward: Backward) -> bool:
+    """As in a VAE: the loss has its distribution's divergence, and no score of the draw."""
+    parts = _feeding(list(backward.losses), lambda term: bool(term.mode))
+    divergences = (t for t in parts if operation_name(t) == "kl_divergence")
+    scores = (t for t in trace.terms(Kind.METHOD) if t.name == "log_prob")
+    return any(t.argument(0) is draw.receiver for t in divergences) and not any(
+        score.receiver is draw.receiver for score in scores
+    )
 
 
 def indices(trace: Trace) -> Iterator[DeadEnd]:
@@ -130,7 +145,7 @@ def empty_checkpoints(trace: Trace) -> Iterator[DeadEnd]:
 
 
 def thawed_under_no_grad(trace: Trace) -> Iterator[tuple[DeadEnd, modes.Switch]]:
-    """A network is thawed in so many words and stepped, and only ever runs with gradients off."""
+    """A network is thawed or given to its optimizer by name, and runs only without gradients."""
     thaws = [
         term
         for term in trace.terms(Kind.METHOD, Kind.SET_ATTRIBUTE)
@@ -138,7 +153,8 @@ def thawed_under_no_grad(trace: Trace) -> Iterator[tuple[DeadEnd, modes.Switch]]
         if not term.args or getattr(term.args[0], "value", None) is True
     ]
     thawed = {w for t in thaws if trace.is_plausible(t.guard) for w in trace.weights_given_to(t)}
-    wanted = thawed & trace.once(_starved) if thawed else set()
+    starved = trace.once(_starved) if trace.unrecorded else set()
+    wanted = (thawed & starved).union(*(own for own in _listings(trace) if own <= starved))
     for backward in _training(trace) if wanted else ():
         for term in _feeding(
             list(backward.losses), lambda term: effect_of(term) is Effect.COMPUTES
@@ -146,6 +162,20 @@ def thawed_under_no_grad(trace: Trace) -> Iterator[tuple[DeadEnd, modes.Switch]]
             if trace.unrecorded.get(term, set()) & wanted and (switch := modes.switch_around(term)):
                 yield DeadEnd(term, backward), switch
                 break
+
+
+def _listings(trace: Trace) -> list[set[Weight]]:
+    """The weights of each `parameters()` that an optimizer is given."""
+    optimizers = {use.optimizer.term for use in trace.gradient_uses if use.optimizer}
+    by_call: dict[ast.AST, set[Weight]] = {}
+    for listed in terms_among(value for made in optimizers for value in handed_to(made)):
+        own = (*trace.tensor(listed).weights, *trace.network_weights(listed))
+        by_call.setdefault(listed.node, set()).update(weight for _, weight in own)
+    return [
+        own
+        for node, own in by_call.items()
+        if syntax.last_name(getattr(node, "func", node)) == "parameters"
+    ]
 
 
 def copies(trace: Trace) -> Iterator[DeadEnd]:

@@ -11,7 +11,7 @@ from gradfix._autograd.trace import Trace
 from gradfix._diagnosis import statements as st
 from gradfix._interp import syntax
 from gradfix._interp.records import Execution, Frame
-from gradfix._interp.values import Term
+from gradfix._interp.values import Const, Term
 from gradfix._torch import spellings
 from gradfix._torch.terms import layer_name
 
@@ -31,13 +31,23 @@ class Evaluation(NamedTuple):
 def evaluations(trace: Trace) -> Iterator[Evaluation]:
     loops: dict[ast.stmt, list[Execution]] = {}
     for node in trace.nodes:
-        if node.layers and node not in trace.reached and (loop := _loop_around(trace, node.term)):
+        if (
+            _runs_network(node)
+            and node not in trace.reached
+            and (loop := _loop_around(trace, node.term))
+        ):
             loops.setdefault(loop.node, st.every_run_of(trace, loop.node))
     for runs in loops.values():
         nodes = [node for node in trace.nodes if any(run.spans(node.term.time) for run in runs)]
         frames = [run.frame for run in runs]
         is_whole = frames[0].function is not None and _is_unused(trace, frames)
         yield Evaluation(runs[0], nodes, _is_unused(trace, runs), is_whole)
+
+
+def _runs_network(node: Node) -> bool:
+    """Unlike `net.get_embeddings()`, or a look at a parameter's name."""
+    given = (*node.term.args, *node.term.kwargs.values())
+    return bool(node.layers) and not all(isinstance(value, Const) for value in given)
 
 
 def _loop_around(trace: Trace, term: Term) -> Execution | None:

@@ -14,7 +14,7 @@ from gradfix._diagnosis import statements as st
 from gradfix._diagnosis.absent_gradients import of_no_leaf
 from gradfix._diagnosis.comparisons import Comparison, comparisons
 from gradfix._diagnosis.severed import detaches_within
-from gradfix._interp.records import Loop
+from gradfix._interp.records import Loop, Trip
 from gradfix._interp.values import Kind, Term
 from gradfix._source.span import Span
 from gradfix._torch import roles
@@ -121,9 +121,18 @@ class Diagnosis:
         trip = self.backward.term.trip
         for around in trip.stack() if trip else ():
             start = around.loop.trips[0].start
-            if any(start < node.term.time < around.start for node in self.outdated):
+            older = [node for node in self.outdated if start < node.term.time < around.start]
+            if older and not self._is_phase(around, older):
                 return around.loop
         return None
+
+    def _is_phase(self, trip: Trip, older: list[Node]) -> bool:
+        """A loop over listed phases is no iteration: this trip does not make those nodes anew."""
+        if not trip.loop.is_listed:
+            return False
+        sites = {site_of(node.term) for node in older}
+        own = (node for node in self.trace.nodes if trip.spans(node.term.time))
+        return not any(site_of(node.term) in sites for node in own)
 
     @property
     def is_guessed(self) -> bool:

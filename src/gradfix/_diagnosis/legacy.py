@@ -60,11 +60,13 @@ def indexed_losses(trace: Trace) -> Iterator[Term]:
     """`loss.data[0]`, where nothing shows the loss's size."""
     sure = {index.node for index in indexed_scalars(trace)}
     losses = {loss for b in trace.backwards if seed_of(b) is None for loss in b.losses}
+    seeded = {loss for b in trace.backwards for loss in b.losses} - losses
     for index, *_ in _always(trace, Kind.ITEM):
         match index.node:
             case ast.Subscript(ast.Attribute(written, "data"), ast.Constant(0)):
                 whole = [d.receiver for d in terms_in(index.receiver) if d.receiver]
                 is_loss = not losses.isdisjoint(terms_among(whole)) or _reads_as_loss(written)
+                is_loss = is_loss and seeded.isdisjoint(terms_among(whole))
                 if index.node not in sure and is_loss and not any(map(_is_given_size, whole)):
                     yield from [index] if trace.suppose(Belief.NO_DIMENSION, index) else ()
 
@@ -86,6 +88,8 @@ def _is_given_size(loss: Value, depth: int = 6) -> bool:
             *term.kwargs,
             *maker.kwargs,
         }:
+            return True
+        if term.kind is Kind.METHOD and term.name in ("mean", "sum") and (term.args or term.kwargs):
             return True
         is_arithmetic = term.kind in (Kind.OPERATOR, Kind.UPDATE) or operation_name(term) in _WRAPS
         parts = terms_among((term.receiver, *term.args)) if is_arithmetic else ()

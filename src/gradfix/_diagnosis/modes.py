@@ -91,6 +91,8 @@ def unasked_weights(trace: Trace, backward: Backward) -> Iterator[Term]:
 
 def is_made_afresh(term: Term, depth: int = 8) -> bool:
     """By torch, from nothing but numbers."""
+    if term.kind is Kind.ITEM and isinstance(term.receiver, Term) and depth:
+        return is_made_afresh(term.receiver, depth - 1)
     if (
         not term.mode
         or not depth

@@ -221,7 +221,7 @@ def other_networks(trace: Trace) -> Iterator[tuple[GradientUse, Backward, Weight
         if (
             trace.is_open
             or not held
-            or not reached.isdisjoint(step.weights)
+            or any(weight in reached and len(weight.owners) < 2 for weight in step.weights)
             or any(map(trace.is_unseen, held))
         ):
             continue

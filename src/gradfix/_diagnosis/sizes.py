@@ -144,7 +144,9 @@ def _is_batch(term: Term) -> bool:
     is_unpacked = term.kind is Kind.ITEM and isinstance(term.node, ast.Tuple | ast.List)
     batch = term.receiver if is_unpacked else term
     loader = batch.receiver if isinstance(batch, Term) and batch.kind is Kind.ELEMENT else None
-    if not isinstance(loader, Term) or not dotted_name(loader.receiver).endswith(".DataLoader"):
+    if not isinstance(loader, Term):
         return False
-    size = loader.argument(1, "batch_size")
+    size = loader.argument(0) if loader.kind is Kind.METHOD and loader.name == "split" else None
+    if dotted_name(loader.receiver).endswith(".DataLoader"):
+        size = loader.argument(1, "batch_size")
     return isinstance(size, Const) and type(size.value) is int and size.value > 1

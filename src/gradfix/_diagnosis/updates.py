@@ -114,27 +114,20 @@ def never_stepped(trace: Trace) -> Iterator[tuple[Backward, Clear]]:
     for backward in trace.first_of_each(trace.backwards):
         alike = [other for other in trace.backwards if other.term.node is backward.term.node]
         trips = backward.term.trip.stack() if backward.term.trip else ()
-        if backward.is_query or any(other.arrivals or other.meant_for for other in alike):
+        if backward.is_query or all(trace.is_repeated_by_assumption(t.loop) for t in trips):
             continue
-        if all(trace.is_repeated_by_assumption(trip.loop) for trip in trips):
+        if any(w.is_watched for w in backward.weights) or any(n.is_watched for n in backward.reach):
             continue
-        owners = {o for w, g in backward.weights.items() if trace.is_plausible(g) for o in w.owners}
-        is_watched = any(w.is_watched for w in backward.weights) or any(
-            node.is_watched for node in backward.reach
-        )
-        if is_watched or not owners or not owners.isdisjoint(stepped):
-            continue
-        for clear in trace.clears:
+        used = {arrival.weight for other in alike for arrival in other.arrivals}
+        unused = {w for w, g in backward.weights.items() if trace.is_plausible(g)} - used
+        idle = {w for w in unused if w.owners and stepped.isdisjoint(w.owners)}
+        is_alone = not used and not any(other.meant_for for other in alike)
+        for clear in trace.clears if is_alone or (used and not trace.is_open) else ():
             is_beside = clear.term.frame is backward.term.frame and clear.term.operands
-            if (
-                is_beside
-                and trace.is_optimizer(clear.term.receiver)
-                and _clears(clear, set(backward.weights))
-            ):
+            if is_beside and trace.is_optimizer(clear.term.receiver) and _clears(clear, idle):
                 name = syntax.last_name(clear.term.operands[0][0])
-                if not re.search(
-                    rf"\b{name}\.step\b|step\(.*\b{name}\b", clear.term.frame.file.document.text
-                ):
+                text = clear.term.frame.file.document.text
+                if not re.search(rf"\b{name}\.step\b|step\(.*\b{name}\b", text):
                     yield backward, clear
                 break
 

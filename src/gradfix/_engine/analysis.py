@@ -24,6 +24,7 @@ from gradfix._interp.entries import Entry
 from gradfix._interp.records import Gap
 from gradfix._interp.values import Kind
 from gradfix._rewrite.edits import StatementEdit
+from gradfix._rules import cut_gradient
 from gradfix._rules.catalog import RULES, WITHIN_A_FORWARD_PASS
 from gradfix._rules.model import Candidate, HoldBack, Report, Rule, Stage
 from gradfix._source.span import Span
@@ -131,6 +132,15 @@ class Run:
             and (rule.code, *self._draft.original_span(answer.at)[:3]) in keys
             for rule in dict.fromkeys(proposal.rule for proposal in proposals)
             for answer in self._trace.once(_answers_of, rule)
+        )
+
+    def strands_a_term(self, original: Draft) -> bool:
+        """Whether a cut that a fix has made leaves a term of a loss with nothing to train."""
+        answers = self._trace.once(_answers_of, cut_gradient.check) if self._trace else ()
+        places = (answer.at for answer in answers if isinstance(answer, Report))
+        return any(
+            self._draft.text_at(at) != original.text_at(self._draft.original_span(at))
+            for at in places
         )
 
     @cached_property

@@ -47,6 +47,11 @@ class Draft:
             for path, own in _by_path(edits).items()
         }
 
+    def text_at(self, span: Span) -> bytes:
+        """Of its first line."""
+        end = span.end_column if span.end_line == span.line else None
+        return self.file(span.path).document.lines[span.line - 1].encode()[span.column : end]
+
     def has_shifted(self, span: Span, *, since: Draft) -> bool:
         """Whether other text now stands at `span`. This draft is `since` with one more edit."""
         origins = self.origins.get(span.path, ())

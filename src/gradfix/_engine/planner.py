@@ -205,6 +205,9 @@ class Planner:
                 return reason
             if run.still_reports([proposal for proposal, _ in batch]):
                 return "the finding would remain"
+            cuts_state = any(proposal.rule.stage is Stage.CARRY for proposal, _ in safe)
+            if cuts_state and run.strands_a_term(self._first_draft):
+                return "a term of the loss would then train nothing"
             doubt = self._doubt(entry, run.analysis, safe, batch) if safe and not is_same else None
             if doubt and (
                 doubt.risk

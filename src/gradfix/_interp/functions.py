@@ -26,6 +26,7 @@ from gradfix._interp.values import (
     Term,
     Value,
     dotted_name,
+    options_of,
 )
 
 Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
@@ -56,6 +57,9 @@ def define_function(m: Machine, node: Definition) -> Value:
 def _decorate(m: Machine, function: Value, decorator: Value, node: ast.expr) -> Value:
     if not isinstance(decorator, Term):
         result = m.call(decorator, Call(node, [function]))
+        options = [option for _, option in options_of(result)]
+        if options and len({getattr(option, "node", option) for option in options}) == 1:
+            result = options[-1]  # as for `inference_mode if is_new else no_grad`
         return result if isinstance(result, (Function, Bound)) else function
     if not isinstance(function, Function):
         return function

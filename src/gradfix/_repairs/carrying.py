@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -25,7 +26,8 @@ from gradfix._interp.values import (
     options_of,
     terms_in,
 )
-from gradfix._rewrite.edits import DetachVariable, Edit, Insert, Replace
+from gradfix._rewrite.edits import Detach, DetachVariable, Edit, Insert, Replace
+from gradfix._source.span import Span
 from gradfix._torch import operations
 from gradfix._torch.terms import operation_name
 
@@ -49,7 +51,7 @@ class StateCutter:
         for anchor in self._anchors():
             if self._cuts_a_window(anchor):
                 continue
-            spelled = [_spelling(binding, anchor.frame) for binding in self.carry.carriers]
+            spelled = [_spelling(binding, anchor) for binding in self.carry.carriers]
             edits = [
                 self._edit(b, name, anchor)
                 for b, name in zip(self.carry.carriers, spelled, strict=True)
@@ -58,6 +60,28 @@ class StateCutter:
                 made = tuple(edit for edit in edits if edit is not None)
                 is_reset = any(self._initial_sum(b) is not None for b in self.carry.carriers)
                 yield StateCut(made, self.carry.names, is_reset)
+        stored = [self._where_stored(binding) for binding in self.carry.carriers]
+        if all(stored):
+            yield StateCut(tuple(filter(None, stored)), self.carry.names, is_reset=False)
+
+    def _where_stored(self, binding: Binding) -> Edit | None:
+        """If it is only put by for a later update: nothing reads it before the next pass."""
+        statement, passes = binding.by.node, [b.term.time for b in self.trace.backwards]
+        if not isinstance(statement, ast.Assign) or binding.target is None:
+            return None
+        runs = st.every_run_of(self.trace, statement)
+        writes = [write for run in runs for write in run.writes if write.target is binding.target]
+        for write in writes:
+            following = next((time for time in passes if time > write.time), None)
+            if any(not following or reader.start < following for _, reader in write.readers):
+                return None
+        nesting, *others = {ports.nesting_of(self.trace, write.value) for write in writes}
+        if nesting is None or others or self._initial_sum(binding) is not None:
+            return None
+        if statement.targets == [binding.target]:
+            return Detach(Span.of(binding.by.frame.file.path, statement.value), nesting)
+        name = binding.by.frame.file.text_of(binding.target)
+        return DetachVariable(st.span_at(binding.by), "after", name, nesting)
 
     def _forgotten_results(self) -> list[Edit]:
         """`h.detach()` as a statement, which changes nothing."""
@@ -238,15 +262,19 @@ def _without_constants(value: Value) -> Value:
     return Choice([option for option in value.options if not isinstance(option[1], Const)])
 
 
-def _spelling(binding: Binding, frame: Frame) -> str | None:
-    """How code in this frame can name the variable, field or key."""
-    target = binding.target
+def _spelling(binding: Binding, anchor: Execution) -> str | None:
+    """How code beside this statement can name the variable, field or key."""
+    target, frame = binding.target, anchor.frame
     if isinstance(target, ast.Name):
         is_local = binding.by.frame is frame or target.id in frame.scope.redirected
         is_global = frame.function is None and target.id in binding.by.frame.scope.redirected
         return target.id if is_local or is_global else None
     if binding.owner is None or (holder := _path_to(binding.owner, frame)) is None:
         return None
+    root = frame.scope.cells.get(re.split(r"\W", holder)[0])
+    is_looped = root is not None and isinstance(root.by.node, ast.For)
+    if root and is_looped and all(e.node is not root.by.node for e in [*anchor.nesting()][1:]):
+        return None  # a loop's variable has it only by the luck of the order
     if isinstance(target, ast.Attribute):
         return f"{holder}.{target.attr}"
     key = target.slice if isinstance(target, ast.Subscript) else None

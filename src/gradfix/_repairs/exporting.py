@@ -29,7 +29,8 @@ def _operands(trace: Trace, run: Refusal) -> Iterator[Edit | None]:
     term = run.term
     if run.kind is Refused.COPY:
         arguments = getattr(term.node, "args", ())
-        is_alone = len([t for t in st.terms_of(trace, term.by) if t.node is term.node]) == 1
+        copies = [t for t in st.terms_of(trace, term.by) if t.node is term.node and t.event]
+        is_alone = len(copies) == 1
         is_named = any(n in arguments and b.value is run.subject for n, b in term.by.reads)
         if arguments and is_alone and (is_named or run.subject.node is arguments[0]):
             yield Detach(Span.of(term.frame.file.path, arguments[0]))

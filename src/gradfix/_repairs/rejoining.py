@@ -21,7 +21,7 @@ from gradfix._torch.terms import operation_name, operation_of
 def rejoining(trace: Trace, stranded: Stranded) -> tuple[Edit, ...] | None:
     terms = [*stranded.cuts, *stranded.wraps]
     undone = [_undo_or_remove(term, terms) for term in terms if term.mode]
-    unblocked = _out_of_no_grad(trace, [term for term in terms if not term.mode])
+    unblocked = out_of_no_grad(trace, [term for term in terms if not term.mode])
     if None in undone or unblocked is None:
         return None
     # Once the loss has a graph again, assigning to its `requires_grad` raises.
@@ -82,7 +82,7 @@ def _undo_or_remove(cut: Term, others: list[Term]) -> Edit | None:
     return edit
 
 
-def _out_of_no_grad(trace: Trace, terms: list[Term]) -> list[Edit] | None:
+def out_of_no_grad(trace: Trace, terms: list[Term]) -> list[Edit] | None:
     """Move the statements that the loss needs out of the `with` block that holds them."""
     if not terms:
         return []

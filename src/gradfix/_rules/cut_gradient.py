@@ -8,7 +8,7 @@ from gradfix._diagnosis import dead_ends
 from gradfix._diagnosis.statements import callee_of
 from gradfix._diagnosis.stranded import stranded_passes
 from gradfix._repairs.enabling import turned_on
-from gradfix._repairs.rejoining import rejoining, with_cut_copy, with_fresh_graph
+from gradfix._repairs.rejoining import out_of_no_grad, rejoining, with_cut_copy, with_fresh_graph
 from gradfix._rewrite.edits import Edit, RenameAttribute, SetKeyword
 from gradfix._rules import stories
 from gradfix._rules.model import Candidate, Promise, Report, Stage, rule
@@ -83,8 +83,9 @@ def _dead_ends(trace: Trace) -> Iterator[Report]:
         flag = SetKeyword(span_of(end.term), "use_reentrant", "False")
         yield _dead_end(end, cause, "Pass `use_reentrant=False`", (flag,))
     for end, switch in dead_ends.thawed_under_no_grad(trace):
-        cause = "this runs without gradients, though its weights are thawed and stepped"
-        yield _dead_end(end, cause, "Turn gradients on", turned_on(switch), switch.at)
+        cause = "this runs without gradients, though its weights are meant to be trained"
+        edits = turned_on(switch) or tuple(out_of_no_grad(trace, [end.term]) or ())
+        yield _dead_end(end, cause, "Turn gradients on", edits, switch.at)
     for end in dead_ends.indices(trace):
         remedy = "Compute this term from probabilities, or leave it out of the loss"
         yield _dead_end(end, "`argmax` passes no gradient back", remedy, ())

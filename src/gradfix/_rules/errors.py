@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable, Iterable
 
+from gradfix._results import Finding, Place
 from gradfix._rules.catalog import RULES
 from gradfix._rules.model import Rule
 
@@ -32,3 +34,15 @@ def causes_of(text: str) -> list[Rule]:
         for match in re.finditer(pattern, words)
     ]
     return [by_code[code] for code in max(found)[1].split()] if found else []
+
+
+def findings_for(
+    findings: Iterable[Finding], causes: list[Rule], is_named: Callable[[Place], bool]
+) -> list[Finding]:
+    """Those that foretell such an error, at a place that its traceback names."""
+    return [
+        finding
+        for finding in findings
+        if finding.raises and not {*causes_of(finding.raises)}.isdisjoint(causes)
+        if any(map(is_named, (finding.place, *finding.related)))
+    ]

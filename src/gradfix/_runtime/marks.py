@@ -15,7 +15,7 @@ from gradfix._runtime.units import Unit, units_of
 from gradfix._source.document import Document
 from gradfix._source.encoding import decode
 from gradfix._source.notebook import code_cells
-from gradfix._source.reading import is_notebook, read_bytes
+from gradfix._source.reading import UnreadableError, is_notebook, read_bytes
 from gradfix._source.text import LINE_END
 
 MARKER = "__gradfix_mark__"
@@ -89,8 +89,11 @@ def _add_cells(change: FileChange, marked: str, original: Version, fixed: Versio
 
 
 def _code(change: FileChange, data: bytes) -> str:
-    is_joined = is_notebook(change.location)
-    text = Document.from_bytes(change.location, data).text if is_joined else decode(data)
+    try:
+        is_joined = is_notebook(change.location)
+        text = Document.from_bytes(change.location, data).text if is_joined else decode(data)
+    except UnreadableError as error:
+        raise GradfixError(f"{change.path}: {error}") from error
     return LINE_END.sub("\n", text)
 
 

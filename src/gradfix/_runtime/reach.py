@@ -46,6 +46,12 @@ def touches(finding: Finding, lines: Lines) -> bool:
     )
 
 
+def was_to_raise(finding: Finding, lines: Lines) -> bool:
+    """Whether it foretells an error on one of these lines. A story ends where that is raised."""
+    last = (finding.place, *finding.related)[-1]
+    return finding.raises is not None and touches(replace(finding, place=last, related=()), lines)
+
+
 def is_in_new_code(failure: Failure, places: Places) -> bool:
     return any(places.is_new(frame.path, frame.line) for frame in failure.stack[:1])
 

@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 
 from gradfix._engine.options import Observed, Options
-from gradfix._results import Finding, Result
+from gradfix._results import Finding, Note, Result
 from gradfix._runtime import faults, observation, reach
 from gradfix._runtime.judgement import counted_marks, is_same_failure, judge, unrecorded
 from gradfix._runtime.launch import CommandError, Program
@@ -19,6 +19,7 @@ from gradfix._runtime.verdict import Outcome, Ruling, Trial
 from gradfix._runtime.verification import trials_of
 from gradfix._source.discovery import possible_callers, project_root
 
+_REFUTED = "the run shows no such fault, at least under this command"
 _MOST_TRIALS = 8
 _MOST_DOUBTED = 3  # silent faults that rest on guesses, each put to a trial of its own
 
@@ -73,14 +74,17 @@ class Repairer:
         if ruling or self._observed is None:
             refusal = ruling.summary if ruling else "the command ran none of the project's scripts"
             return Repair(static, tuple(self._runs), refusal)
-        self._refute(replace(options, unsafe_fixes=False), static)
+        self._refute(replace(options, unsafe_fixes=False))
         result, attempt = self._settle(replace(options, unsafe_fixes=False))
         if options.unsafe_fixes is not False and any(
             f.fix and not _is_safe(f) for f in result.findings
         ):
             result, attempt = self._settle(options)
         findings = tuple(self._told(result, static))
-        result = reach.with_coverage(replace(result, findings=findings), self._passes)
+        dropped = (f for f in result.findings if f.id in self._refuted)
+        notes = (Note(place=f.place, message=f"{f.rule} held back: {_REFUTED}") for f in dropped)
+        result = replace(result, findings=findings, notes=(*result.notes, *notes))
+        result = reach.with_coverage(result, self._passes)
         made = sum((entry.path, entry.line) in self._passes for entry in result.coverage)
         runs = (*self._runs, *(a.run for a in self._attempts.values()))
         fixed, ruling = (attempt.run, attempt.ruling) if attempt else (None, None)
@@ -145,18 +149,18 @@ class Repairer:
     def _repeated(self) -> Run:
         return self._again()
 
-    def _refute(self, options: Options, static: Result) -> None:
+    def _refute(self, options: Options) -> None:
         """Only a run that has come to its end shows that a fault is not there."""
         if self._first.ending is not Ending.FINISHED:
             return
-        known = {finding.id for finding in static.findings if not finding.assumptions}
-        findings = [
+        findings = self._plan(options).findings
+        self._refuted.update(f.id for f in findings if reach.was_to_raise(f, self._passes))
+        doubted = [
             f
-            for f in self._plan(options).findings
-            if f.id not in known and reach.touches(f, self._passes)
+            for f in findings
+            if f.severity == "error" and f.assumptions and reach.touches(f, self._passes)
+            if not f.raises
         ]
-        self._refuted.update(finding.id for finding in findings if finding.raises)
-        doubted = [f for f in findings if f.severity == "error" and f.assumptions and not f.raises]
         for finding in doubted[:_MOST_DOUBTED]:
             if finding.fix and finding.fix.changes and not finding.fix.requires:
                 alone = Result(

@@ -1,15 +1,17 @@
-"""Asks git which files have changed."""
+"""Asks git which files have changed, and how."""
 
 from __future__ import annotations
 
 import os
 import subprocess
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from gradfix._results import GradfixError
+from gradfix._results import FileChange, GradfixError
 from gradfix._source.reading import describe
 from gradfix._source.roots import repository_root
+
+_CURE = "in a shallow clone, fetch the history first"
 
 
 def changed_since(ref: str, paths: Iterable[Path]) -> frozenset[Path]:
@@ -23,20 +25,43 @@ def changed_since(ref: str, paths: Iterable[Path]) -> frozenset[Path]:
         if root is None:
             raise GradfixError(f"--changed-since needs a git repository, and {path} is in none")
         roots.add(root)
-    return frozenset(path for root in sorted(roots) for path in _changed(ref, root))
+    try:
+        return frozenset(path for root in sorted(roots) for path in _changed(ref, root))
+    except GradfixError as error:
+        raise GradfixError(f"--changed-since: {error}") from error
+
+
+def changes_against(ref: str, paths: Sequence[Path]) -> tuple[list[FileChange], list[str]]:
+    """From `ref` to the working tree: the changes to code, and the names of the other ones."""
+    root = repository_root(Path.cwd().resolve())
+    if root is None:
+        raise GradfixError("it needs a git repository")
+    commit, wanted = _commit(ref, root), [str(path.resolve()) for path in paths]
+    listing = _git(root, "diff", "--name-status", "-z", "--no-renames", commit, "--", *wanted)
+    fields, changes, others = listing.split("\0"), [], []
+    for status, name in zip(fields[::2], fields[1::2], strict=False):
+        if status == "M" and name.endswith((".py", ".ipynb")):
+            before = os.fsencode(_git(root, "cat-file", "--filters", f"{commit}:{name}"))
+            shown, after = os.path.relpath(root / name), (root / name).read_bytes()
+            changes.append(FileChange(path=shown, location=root / name, before=before, after=after))
+        elif status != "A":
+            others.append(name)
+    return changes, others
+
+
+def _commit(ref: str, root: Path) -> str:
+    return _git(
+        root,
+        *("rev-parse", "--verify", "--quiet", "--end-of-options", f"{ref}^{{commit}}"),
+        silence=f"git knows no commit `{ref}`; {_CURE}",
+    ).strip()
 
 
 def _changed(ref: str, root: Path) -> list[Path]:
-    cure = "in a shallow clone, fetch the history first"
-    commit = _git(
-        root,
-        *("rev-parse", "--verify", "--quiet", "--end-of-options", f"{ref}^{{commit}}"),
-        silence=f"git knows no commit `{ref}`; {cure}",
-    )
     base = _git(
         root,
-        *("merge-base", commit.strip(), "HEAD"),
-        silence=f"`{ref}` and HEAD share no commit; {cure}",
+        *("merge-base", _commit(ref, root), "HEAD"),
+        silence=f"`{ref}` and HEAD share no commit; {_CURE}",
     )
     names = _git(root, "diff", "--name-only", "-z", "--no-renames", base.strip(), "--")
     names += _git(root, "ls-files", "-z", "--others", "--exclude-standard")
@@ -50,8 +75,8 @@ def _git(root: Path, *arguments: str, silence: str = "git failed") -> str:
             ["git", *arguments], cwd=root, stdin=subprocess.DEVNULL, capture_output=True
         )
     except OSError as error:
-        raise GradfixError(f"--changed-since cannot run git: {describe(error)}") from error
+        raise GradfixError(f"cannot run git: {describe(error)}") from error
     if done.returncode:
         complaint = os.fsdecode(done.stderr).strip().partition("\n")[0]
-        raise GradfixError(f"--changed-since: {complaint or silence}")
+        raise GradfixError(complaint or silence)
     return os.fsdecode(done.stdout)

@@ -68,7 +68,8 @@ def children(m: Machine, instance: Instance) -> list[tuple[int, Hashable, Value]
     found: list[tuple[int, Hashable, Value]] = []
     contents = instance.contents
     if isinstance(contents, Seq):
-        found += [(guard, index, value) for index, (guard, value) in enumerate(contents.entries)]
+        unnamed = list(enumerate(contents.entries))[len(contents.names) :]
+        found += [(guard, index, value) for index, (guard, value) in unnamed]
     elif isinstance(contents, Table):
         found += table_items(m, contents)
     for name in list(instance.cells):
@@ -163,9 +164,19 @@ def _initialise(m: Machine, instance: Instance, call: Call) -> Value:
         items: Value = Seq.of(*given) if extends(instance, _SEQUENTIAL) else given[0]
         if isinstance(given[0], Table):
             items = m.call_method(given[0], "values", call.with_args())
+            _name_layers(m, instance, given[0], call)
         sequence_method(m, contents, "extend", call.with_args(items))
         contents.is_exact &= not call.is_open
     return NONE
+
+
+def _name_layers(m: Machine, sequential: Instance, layers: Table, call: Call) -> None:
+    items = table_items(m, layers)
+    names = [key.value for _, key, _ in items if isinstance(key, Const)]
+    if isinstance(sequential.contents, Seq) and len(names) == len(items):
+        sequential.contents.names = names
+        for name, (_, _, layer) in zip(names, items, strict=True):
+            classes.set_attribute(m, sequential, name, layer, call.node)
 
 
 _SEQUENTIAL = frozenset({"torch.nn.Sequential"})
@@ -201,7 +212,8 @@ def _in_order(m: Machine, sequential: Instance, listed: Seq) -> list[Option]:
             continue
         if any(layer in options for _, layer in layers):
             continue
-        if str(name).isdecimal() and (index := int(str(name))) < len(layers):
+        place = listed.names.index(name) if name in listed.names else name
+        if str(place).isdecimal() and (index := int(str(place))) < len(layers):
             holds = m.guards.both(m.live, sequential.cells[name].guard)
             layers[index] = TRUE, m.choose([(holds, value), (holds ^ 1, layers[index][1])])
         else:
