@@ -769,6 +769,28 @@ REWRITES = {
               tuner.step()
         """,
     ),
+    ("carried-state", "a field behind a wrapper"): (
+        "error",
+        "safe",
+        "self.mean = out",
+        """
+          class Net(nn.Module):
+              def __init__(self):
+                  super().__init__()
+                  self.layer, self.mean = nn.Linear(4, 4), torch.zeros(4)
+              def forward(self, x):
+                  out = self.layer(x + self.mean)
+        -         self.mean = out.mean(0)
+        +         self.mean = out.mean(0).detach()
+                  return out
+          net = nn.DataParallel(Net())
+          tuner = torch.optim.SGD(net.parameters(), lr=0.1)
+          for x in batches:
+              tuner.zero_grad()
+              net(x).sum().backward()
+              tuner.step()
+        """,
+    ),
 }
 
 

@@ -140,5 +140,5 @@ def _outcome(
         backward_passes=len(proposal.result.coverage),
         fixes=len(proposal.fixes),
         left=len(proposal.result.findings) - len(proposal.fixes),
-        detail=detail,
+        detail="; ".join(filter(None, (detail, proposal.remark))) or None,
     )

@@ -8,7 +8,7 @@ from collections import Counter
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from gradfix._bot.evidence import REPORT_ROOM, Evidence, gather
+from gradfix._bot.evidence import REPORT_ROOM, Evidence, gather, observe
 from gradfix._bot.markers import Marker
 from gradfix._bot.orders import Orders
 from gradfix._engine import pipeline
@@ -42,6 +42,7 @@ class Text:
 class Proposal:
     result: Result
     declined: frozenset[str]
+    remark: str | None = None  # on a run that went wrong
     evidence: Evidence | None = None
 
     @property
@@ -78,7 +79,8 @@ class Proposal:
 def plan(folder: Path, orders: Orders, declined: frozenset[str]) -> Proposal:
     withheld = declined
     while True:
-        proposal = Proposal(_analyse(folder, orders, withheld), declined)
+        result, remark = _analyse(folder, orders, withheld)
+        proposal = Proposal(result, declined, remark)
         surplus = frozenset(proposal.fixes[MOST_FIXES:])
         if surplus <= withheld:
             return proposal
@@ -100,7 +102,7 @@ def closing_body() -> str:
     return f"{Marker()}\n\n{CLOSING_NOTE}\n"
 
 
-def _analyse(folder: Path, orders: Orders, withheld: frozenset[str]) -> Result:
+def _analyse(folder: Path, orders: Orders, withheld: frozenset[str]) -> tuple[Result, str | None]:
     options = Options(
         select=orders.select or None,
         ignore=orders.ignore,
@@ -109,10 +111,16 @@ def _analyse(folder: Path, orders: Orders, withheld: frozenset[str]) -> Result:
         workers=orders.workers,
         directory=folder,
     )
+    if orders.observing:
+        return observe(_read, options, folder, orders.observing)
+    return _read(options), None
+
+
+def _read(options: Options) -> Result:
     try:
         result = pipeline.run([Path()], options)
     except GradfixError as error:
-        raise GradfixError(str(error).replace(f"{folder}/", "")) from error
+        raise GradfixError(str(error).replace(f"{options.directory}/", "")) from error
     for skipped in result.skipped:
         if skipped.failure:  # a part of the findings must not pass for all of them
             raise GradfixError(

@@ -11,7 +11,7 @@ from gradfix._autograd.trace import Trace
 from gradfix._diagnosis import statements as st
 from gradfix._interp import syntax
 from gradfix._interp.records import Execution, Frame
-from gradfix._interp.values import Const, Term
+from gradfix._interp.values import Const, Kind, Term
 from gradfix._torch import spellings
 from gradfix._torch.terms import layer_name
 
@@ -19,6 +19,7 @@ _NEEDING_GRADIENTS = spellings.words(
     "backward grad requires_grad requires_grad_ grad_fn retain_grad register_hook enable_grad "
     "set_grad_enabled is_grad_enabled jacobian hessian"
 )
+_RUNNING = spellings.words("forward encode decode predict sample")
 
 
 class Evaluation(NamedTuple):
@@ -47,7 +48,8 @@ def evaluations(trace: Trace) -> Iterator[Evaluation]:
 def _runs_network(node: Node) -> bool:
     """Unlike `net.get_embeddings()`, or a look at a parameter's name."""
     given = (*node.term.args, *node.term.kwargs.values())
-    return bool(node.layers) and not all(isinstance(value, Const) for value in given)
+    is_run = node.term.kind is not Kind.METHOD or node.term.name in _RUNNING
+    return bool(node.layers) and is_run and not all(isinstance(value, Const) for value in given)
 
 
 def _loop_around(trace: Trace, term: Term) -> Execution | None:

@@ -199,11 +199,13 @@ def replaced_parts(trace: Trace) -> Iterator[tuple[Field, Optimizer]]:
 
 
 def replaced_items(trace: Trace) -> Iterator[tuple[Execution, Backward, Optimizer]]:
-    """The same, by `model[2] = layer`."""
+    """The same, by `model[2] = layer` or `setattr`."""
     for weight, backward in trace.once(_unheld).items():
         statement = weight.term.by
         match statement.node:
-            case ast.Assign([ast.Subscript()], value) if value is weight.term.node:
+            case ast.Assign([ast.Subscript()], value) | ast.Expr(
+                ast.Call(ast.Name("setattr"), [_, _, value])
+            ) if value is weight.term.node:
                 runs = (n.term for n in backward.reach if any(w is weight for _, w in n.weights))
                 owners = (frame.callee for run in runs for frame in run.frame.stack())
                 listings = (trace.once(_listings).get(getattr(o, "shadow", None)) for o in owners)

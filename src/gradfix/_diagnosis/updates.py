@@ -102,6 +102,15 @@ def cleared_unused(trace: Trace, step: GradientUse) -> Update | None:
     return None
 
 
+def is_cleared_first(trace: Trace, update: Update) -> bool:
+    """Whether the trip has cleared the step's weights before its backward pass, too."""
+    term, held = update.backward.term, held_by(trace, update.step)
+    start = term.trip.start if term.trip else term.time
+    return any(
+        start < clear.term.time < term.time and _clears(clear, held) for clear in trace.clears
+    )
+
+
 def _clears(clear: Clear, weights: set[Weight]) -> bool:
     return any(weight in weights for _, weight in clear.weights)
 

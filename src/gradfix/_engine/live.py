@@ -38,5 +38,6 @@ def _tells(verdict: Verdict, seen: Seen) -> bool:
         for path, line in seen.lines
     )
     if not seen.report.raises:
-        return verdict.proposal.rule is seen.rule or (is_near and report.severity == "error")
+        may_explain = is_near or seen.rule.code == "GF302"  # most faults can starve a weight
+        return verdict.proposal.rule is seen.rule or (may_explain and report.severity == "error")
     return report.raises is not None and is_near

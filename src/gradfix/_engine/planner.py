@@ -224,7 +224,7 @@ class Planner:
     ) -> Doubt | None:
         """Why fixes that have passed are not safe after all."""
         before = self.analyses[entry]
-        if not before.summary.faults and any(
+        if not (before.summary.faults or entry.settled) and any(
             (edit.at.path, self.draft.original_line(*edit.at[:3])) in before.statements
             for proposal, candidate in safe
             if proposal.failing is not None

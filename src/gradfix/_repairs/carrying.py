@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from typing import NamedTuple
 
 from gradfix._autograd.graph import Node
@@ -21,6 +21,7 @@ from gradfix._interp.values import (
     Kind,
     Seq,
     Table,
+    Term,
     Value,
     bindings_of,
     options_of,
@@ -29,6 +30,8 @@ from gradfix._interp.values import (
 from gradfix._rewrite.edits import Detach, DetachVariable, Edit, Insert, Replace
 from gradfix._source.span import Span
 from gradfix._torch import operations
+from gradfix._torch.events import Wrapped
+from gradfix._torch.roles import shadows
 from gradfix._torch.terms import operation_name
 
 
@@ -48,10 +51,16 @@ class StateCutter:
             return
         if forgotten := self._forgotten_results():
             yield StateCut(tuple(forgotten), self.carry.names, is_reset=False)
+        events = self.trace.terms(Kind.EVENT)
+        wrapped = {s for t in events if isinstance(t.event, Wrapped) for s in shadows(t.receiver)}
+        stored = [self._where_stored(binding) for binding in self.carry.carriers]
+        at_source = [StateCut(tuple(filter(None, stored)), self.carry.names, is_reset=False)]
+        if all(stored) and self.trace.replicas:  # a launcher's wrapper would hide the field
+            yield at_source.pop()
         for anchor in self._anchors():
             if self._cuts_a_window(anchor):
                 continue
-            spelled = [_spelling(binding, anchor) for binding in self.carry.carriers]
+            spelled = [_spelling(binding, anchor, wrapped) for binding in self.carry.carriers]
             edits = [
                 self._edit(b, name, anchor)
                 for b, name in zip(self.carry.carriers, spelled, strict=True)
@@ -60,9 +69,7 @@ class StateCutter:
                 made = tuple(edit for edit in edits if edit is not None)
                 is_reset = any(self._initial_sum(b) is not None for b in self.carry.carriers)
                 yield StateCut(made, self.carry.names, is_reset)
-        stored = [self._where_stored(binding) for binding in self.carry.carriers]
-        if all(stored):
-            yield StateCut(tuple(filter(None, stored)), self.carry.names, is_reset=False)
+        yield from at_source if all(stored) else ()
 
     def _where_stored(self, binding: Binding) -> Edit | None:
         """If it is only put by for a later update: nothing reads it before the next pass."""
@@ -262,14 +269,14 @@ def _without_constants(value: Value) -> Value:
     return Choice([option for option in value.options if not isinstance(option[1], Const)])
 
 
-def _spelling(binding: Binding, anchor: Execution) -> str | None:
+def _spelling(binding: Binding, anchor: Execution, wrapped: Set[Term]) -> str | None:
     """How code beside this statement can name the variable, field or key."""
     target, frame = binding.target, anchor.frame
     if isinstance(target, ast.Name):
         is_local = binding.by.frame is frame or target.id in frame.scope.redirected
         is_global = frame.function is None and target.id in binding.by.frame.scope.redirected
         return target.id if is_local or is_global else None
-    if binding.owner is None or (holder := _path_to(binding.owner, frame)) is None:
+    if binding.owner is None or (holder := _path_to(binding.owner, frame, wrapped)) is None:
         return None
     root = frame.scope.cells.get(re.split(r"\W", holder)[0])
     is_looped = root is not None and isinstance(root.by.node, ast.For)
@@ -283,10 +290,12 @@ def _spelling(binding: Binding, anchor: Execution) -> str | None:
     return None
 
 
-def _path_to(owner: Value, frame: Frame) -> str | None:
+def _path_to(owner: Value, frame: Frame, wrapped: Set[Term] = frozenset()) -> str | None:
+    """A name for one of `wrapped` may stand for its wrapper, which has none of its fields."""
     scopes = [frame.scope, *([frame.scope.parent] if frame.scope.parent else [])]
     paths = [(str(name), cell.value) for scope in scopes for name, cell in scope.cells.items()]
     for _ in range(4):
+        paths = [(p, v) for p, v in paths if p == "self" or getattr(v, "shadow", v) not in wrapped]
         for path, value in paths:
             if getattr(value, "origin", value) is getattr(owner, "origin", owner):
                 return path

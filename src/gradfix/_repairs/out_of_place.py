@@ -125,6 +125,9 @@ def _rewritten(write: Term) -> Iterator[Remedy]:
             assignment = f"{file.text_of(receiver)} = {fresh}"
             yield Remedy("Use the out-of-place form", Replace(st.span_at(write.by), assignment))
         elif not isinstance(statement, ast.Expr) or not _is_chain(statement.value, node):
+            is_twin = fresh.startswith(f"{file.text_of(receiver)}.{node.func.attr[:-1]}(")
+            if is_twin and node.lineno == node.end_lineno:
+                yield Remedy("Use the out-of-place form", Replace(Span.of(file.path, node), fresh))
             yield Remedy("Work on a clone", Suffix(Span.of(file.path, receiver), ".clone()"))
 
 

@@ -44,6 +44,9 @@ def as_module_container(field: Binding) -> tuple[Edit, ...]:
     keys = container.keys.values() if isinstance(container, Table) else ()
     are_names = all(isinstance(getattr(key, "value", None), str) for key in keys)
     is_new = isinstance(node, ast.List | ast.Dict | ast.ListComp | ast.DictComp | ast.Tuple)
+    is_new |= syntax.last_name(getattr(node, "func", node)) in ("list", "dict") and isinstance(
+        node, ast.Call
+    )
     if name is None or not (are_modules and are_names and is_new):
         return ()
     is_empty = isinstance(node, ast.List | ast.Dict) and len(syntax.walk(node)) <= 2

@@ -10,7 +10,7 @@ from gradfix._diagnosis.mentions import mentions
 from gradfix._interp.values import Term
 from gradfix._repairs import reordering
 from gradfix._repairs.leaves import updated_in_place
-from gradfix._rewrite.edits import Edit
+from gradfix._rewrite.edits import Edit, Remove
 from gradfix._rules import stories
 from gradfix._rules.model import Candidate, Promise, Report, Stage, rule
 
@@ -42,7 +42,7 @@ def check(trace: Trace) -> Iterator[Report]:
         return
     for step in updates.idle_steps(trace):
         if update := updates.cleared_unused(trace, step):
-            yield _out_of_order(update)
+            yield _out_of_order(trace, update)
         elif loss := updates.loss_without_backward(trace, step):
             yield _no_backward(step, loss)
     for backward, clear in updates.never_stepped(trace):
@@ -69,7 +69,7 @@ def check(trace: Trace) -> Iterator[Report]:
         )
 
 
-def _out_of_order(update: updates.Update) -> Report:
+def _out_of_order(trace: Trace, update: updates.Update) -> Report:
     backward, clear, step = (part.term for part in update)
     pair = reordering.side_by_side(step, backward)
     if pair and pair[0].node.lineno < pair[1].node.lineno:
@@ -78,6 +78,9 @@ def _out_of_order(update: updates.Update) -> Report:
         return _report(step, message, "Step after the backward pass", edits, [update.backward])
     message = "this clears the gradients before the step has used them"
     edits = reordering.moved(clear, "before", backward)
+    if not edits and clear.is_statement and updates.is_cleared_first(trace, update):
+        edits = (Remove(st.span_at(clear.by)),)
+        return _report(clear, message, "Drop this second clear", edits, [update.backward])
     return _report(clear, message, "Clear before the backward pass", edits, [update.backward])
 
 

@@ -35,6 +35,16 @@ def render_account(repair: Repair, style: Style) -> Iterator[str]:
     yield ""
 
 
+def trouble_of(repair: Repair) -> str | None:
+    """In one line: why the run has shown less than it should."""
+    if repair.refusal:
+        return repair.refusal
+    first = repair.runs[0]
+    if first.failure and not is_autograd_error(first.failure):
+        return f"the command failed with no autograd error: {first.failure}"
+    return "the command timed out" if first.ending is Ending.TIMEOUT else None
+
+
 def _trouble(run: Run, *, has_shown_nothing: bool) -> Iterator[str]:
     if run.failure and not is_autograd_error(run.failure):
         yield f"That is no autograd error: {run.failure}"

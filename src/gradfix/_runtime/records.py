@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import re
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -13,6 +14,7 @@ from typing import IO, Any
 from gradfix._runtime.run import Digest, Ending, Failure, Frame, Leaf, Line, Run, Step
 
 _MESSAGE_LENGTH = 400
+_OWN_FRAME = re.compile(r'(?m)^  File "(?:<frozen runpy>|.*/_gradfix_probe/).*\n(?:    .*\n)*')
 _SIGHTINGS = ("loaded", "value", "varies", "stack", "leak", "pile", "unfed")
 _PRESENT = Digest(0, 0.0, ())  # in a run that takes no digests
 
@@ -66,7 +68,8 @@ class Records:
 
     def conclude(self, answer: Mapping[str, Any]) -> Run:
         """`answer` is the supervisor's. Its status is None if the command was stopped."""
-        status, output, files = answer["status"], answer["output"], answer["files"]
+        status, files = answer["status"], answer["files"]
+        output = _OWN_FRAME.sub("", answer["output"])
         self._read()
         processes = sorted(self._processes.values(), key=lambda process: process.name)
         failure = self._failure(status, output)

@@ -138,7 +138,7 @@ class Torch:
     def _call_function(self, m: Machine, name: str, callee: Term, call: Call) -> Value | None:
         first = call.argument(0)
         owner, _, member = name.rpartition(".")
-        if name in _MODULE_CLASSES:
+        if name in _MODULE_CLASSES or (m.facts and trainer.is_trainer_class(name)):
             return classes.instantiate(m, classes.outside_class(name), call)
         if name in ("torch.autograd.backward", "torch.autograd.grad"):
             m.pass_milestone()

@@ -273,10 +273,25 @@ def inherited(m: Machine, hooks: Hooks, instance: Instance, name: str) -> Value 
             return Native(partial(_on_whole, m, instance, name))
         case "state_dict" | "buffers" | "named_buffers" | "no_sync":
             return Native(lambda call: m.note(Plain(), call.node))
+        case "get_submodule":
+            return Native(partial(_submodule, m, instance))
         case "apply":
             return Native(partial(_apply, m, instance))
     is_cast = name in ("cpu", "float", "double", "half", "bfloat16", "type")
     return Native(lambda _: instance) if is_cast or name in spellings.SELF_RETURNING else None
+
+
+def _submodule(m: Machine, instance: Instance, call: Call) -> Value:
+    path = call.argument(0, "target")
+    if not isinstance(path, Const) or not isinstance(path.value, str):
+        return m.emit_call(Kind.METHOD, "get_submodule", instance.shadow, call)
+    found: Value = instance
+    for name in filter(None, path.value.split(".")):
+        if name.isdecimal():
+            found = get_item(m, found, Const(int(name)), call.node)
+        else:
+            found = m.attribute(found, name, call.node)
+    return found
 
 
 def _apply(m: Machine, instance: Instance, call: Call) -> Value:

@@ -20,9 +20,13 @@ _ACTING = ("callbacks", "compute_loss_func", "model_init")
 
 
 def is_trainer(instance: Instance) -> bool:
-    return any(
-        base.startswith("transformers.") and spellings.last(base) in ("Trainer", "Seq2SeqTrainer")
-        for base in instance.cls.outside_bases
+    return any(map(is_trainer_class, instance.cls.outside_bases))
+
+
+def is_trainer_class(name: str) -> bool:
+    return name.startswith("transformers.") and spellings.last(name) in (
+        "Trainer",
+        "Seq2SeqTrainer",
     )
 
 
