@@ -35,12 +35,17 @@ runs:
         python-version: ${{ inputs.python-version }}
         update-environment: false
 
+    # The job keeps its own Python, so these steps must say where this one has its library: on a
+    # self-hosted runner it may lie elsewhere than where it was built.
     # -I keeps the checked repository off Python's path, so that none of its modules is run.
     - id: install
       shell: bash
       env:
         PYTHON: ${{ steps.python.outputs.python-path }}
       run: |
+        library="$(dirname "$(dirname "$PYTHON")")/lib"
+        export LD_LIBRARY_PATH="$library${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"
+        echo "library=$library" >> "$GITHUB_OUTPUT"
         venv="$RUNNER_TEMP/gradfix"
         "$PYTHON" -I -m venv "$venv"
         python="$venv/bin/python"
@@ -53,12 +58,16 @@ runs:
       working-directory: ${{ inputs.working-directory }}
       env:
         PYTHON: ${{ steps.install.outputs.python }}
+        LIBRARY: ${{ steps.install.outputs.library }}
         ARGS: ${{ inputs.args }}
         TOKEN: ${{ inputs.token }}
         FAIL_ON_FINDINGS: ${{ inputs.fail-on-findings }}
       run: |
         # Under this name, the token goes to this GitHub server only, whatever the targets are.
         if [ -n "$TOKEN" ]; then export GH_TOKEN="$TOKEN"; fi
+        if [ -n "$LIBRARY" ]; then
+          export LD_LIBRARY_PATH="$LIBRARY${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"
+        fi
         status=0
         "$PYTHON" -I -c '
         import os, shlex, sys

@@ -7,6 +7,7 @@ on:
 
 permissions:
   contents: read
+  actions: read  # upload-sarif needs it in a private repository
   security-events: write
 
 jobs:

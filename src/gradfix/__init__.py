@@ -3,9 +3,14 @@
 The names in `__all__` are the public API. Every module below this one is private.
 """
 
-from typing import Any
-
-from gradfix._api import check_paths, check_source, fix_paths, fix_source
+from gradfix._api import (
+    check_paths,
+    check_source,
+    fix_paths,
+    fix_source,
+    load_ipython_extension,
+    unload_ipython_extension,
+)
 from gradfix._results import (
     Coverage,
     FileChange,
@@ -32,16 +37,6 @@ __all__ = [
     "check_source",
     "fix_paths",
     "fix_source",
+    "load_ipython_extension",
+    "unload_ipython_extension",
 ]
-
-
-def load_ipython_extension(shell: Any) -> None:
-    """Called by `%load_ext gradfix`."""
-    from gradfix._notebook import Explainer
-
-    shell.user_ns_hidden["_gradfix"] = explain = Explainer(shell).after_cell
-    shell.events.register("post_run_cell", explain)
-
-
-def unload_ipython_extension(shell: Any) -> None:
-    shell.events.unregister("post_run_cell", shell.user_ns_hidden.pop("_gradfix"))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 from gradfix._engine.options import Options
 from gradfix._results import GradfixError, Result
@@ -87,3 +88,15 @@ def _options(select: Rules | None, ignore: Rules, unsafe_fixes: bool | None) -> 
 
     chosen = None if select is None else listed(select)
     return Options(select=chosen, ignore=listed(ignore), unsafe_fixes=unsafe_fixes)
+
+
+def load_ipython_extension(shell: Any) -> None:
+    """Called by `%load_ext gradfix`."""
+    from gradfix._notebook import Explainer
+
+    shell.user_ns_hidden["_gradfix"] = explain = Explainer(shell).after_cell
+    shell.events.register("post_run_cell", explain)
+
+
+def unload_ipython_extension(shell: Any) -> None:
+    shell.events.unregister("post_run_cell", shell.user_ns_hidden.pop("_gradfix"))

@@ -76,7 +76,7 @@ class Fix:
     safety: Safety
     description: str
     diff: str
-    effect: str  # one sentence: whether training's numbers change, and if unsafe, why
+    effect: str  # whether training's numbers change, and if unsafe, why
     changes: tuple[FileChange, ...] = ()
     requires: tuple[str, ...] = ()  # ids of the findings whose fixes must come first
 
@@ -89,6 +89,7 @@ class Diagram:
     loss: str
     trains: tuple[str, ...] = ()
     broken: tuple[str, ...] = ()  # networks whose part of the graph is freed, stale or needless
+    alternatives: tuple[tuple[str, ...], ...] = ()  # of each group, a run has only one
     cut_after: str | None = None  # the network behind which the fix cuts the graph
 
 

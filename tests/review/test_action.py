@@ -18,6 +18,7 @@ STEPS = {step["id"]: step for step in ACTION["runs"]["steps"]}
 EXAMPLES = sorted((ROOT / "docs" / "examples").glob("*.yml"))
 EXPRESSION = re.compile(r"\$\{\{ (.*?) \}\}")
 PLACEHOLDER = "OWNER/gradfix@REF"
+DEFAULTS = {"steps.install.outputs.library": "/opt/python/lib"}
 
 
 def run_step(project, name, context):
@@ -25,7 +26,9 @@ def run_step(project, name, context):
     step, outputs = STEPS[name], project.root.parent / "outputs"
     outputs.write_text("")
     for key, value in step["env"].items():
-        project.environment[key] = EXPRESSION.sub(lambda match: context[match[1]], value)
+        project.environment[key] = EXPRESSION.sub(
+            lambda match: (DEFAULTS | context)[match[1]], value
+        )
     project.environment |= {
         "GITHUB_ACTION_PATH": str(ROOT),
         "GITHUB_OUTPUT": str(outputs),
@@ -99,3 +102,12 @@ def test_an_example_uses_options_that_exist(example):
     name, *arguments = shlex.split(EXPRESSION.sub("1", step["with"]["args"]))
     command = typer.main.get_command(build_app()).commands[name]
     assert any(command.make_context(name, arguments).params.values())
+
+
+def test_python_is_told_where_its_library_is(project, tmp_path):
+    spy = tmp_path / "spy"
+    spy.write_text('#!/bin/sh\necho "$LD_LIBRARY_PATH"\n')
+    spy.chmod(0o755)
+    inputs = {f"inputs.{name}": "" for name in ("args", "token", "fail-on-findings")}
+    done, _ = run_step(project, "run", inputs | {"steps.install.outputs.python": str(spy)})
+    assert "/opt/python/lib" in str(done)

@@ -28,7 +28,7 @@ CHANGES = {
     "by way of a draft": "for _ in 'ab': open('d', 'w').write('x'); os.replace('d', 'last.pt')",
     "make": "os.makedirs('new/deep'); open('new/deep/f', 'w'); os.symlink('last.pt', 'best.pt')",
     "write through a link": "os.symlink('last.pt', 'l'); open('l', 'w').write('x')",
-    "from a child": "import sys; os.system(sys.executable + ' -c \"open(\\'last.pt\\', \\'w\\')\"')",
+    "a child": "import sys; os.system(sys.executable + ' -c \"open(\\'last.pt\\', \\'w\\')\"')",
 }
 SAVERS = """
     import numpy, safetensors.torch, torch

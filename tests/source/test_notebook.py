@@ -52,7 +52,7 @@ def replace(document, old, new):
         ("await f()", "await f()"),
         ("  x = 1", "if 1:\n    x = 1"),
         ("%%bash\nls -l", ""),
-        ("%%writefile m.py\nx = 1", ""),
+        ("%%writefile m.txt\nx = 1", ""),
     ],
 )
 def test_a_cell_reads_as_python(cell, python):

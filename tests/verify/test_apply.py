@@ -72,7 +72,7 @@ def test_nothing_runs_or_is_written_if_a_named_file_cannot_be_read(apply, script
 
 
 def test_a_file_that_changes_during_the_runs_is_left(apply, script, warm):
-    source = REGRESSION + "with open('train.py', 'a') as me:\n    me.write('# edited\\n')\n"
+    source = REGRESSION + "import os\nos.system('echo \\\\# edited >> train.py')\n"
     script.write_text(source)
     assert apply(*VERIFY)[0] == 2
     assert script.read_text().startswith(source + "# edited\n")

@@ -51,19 +51,20 @@ def test_nothing_runs_without_a_fix(gradfix, tmp_path):
     write(tmp_path, {"train.py": "open('ran', 'w')"})
     assert gradfix("--", *TRAIN) == (
         2,
-        "inconclusive: There is no fix to try.\n",
+        "inconclusive: There is no fix to try. "
+        "`gradfix check --run` may find one from the run itself.\n",
         "No backward pass is in sight.\n",
     )
     assert not (tmp_path / "ran").exists()
 
 
-def test_a_fix_in_a_notebook_is_not_claimed(gradfix, tmp_path):
+def test_a_fix_in_a_notebook_that_is_not_run_is_not_claimed(gradfix, tmp_path):
+    write(tmp_path, {"train.py": ""})
     cell = {"cell_type": "code", "metadata": {}, "outputs": [], "source": REGRESSION}
     notebook = {"cells": [cell], "metadata": {}, "nbformat": 4, "nbformat_minor": 4}
     (tmp_path / "train.ipynb").write_text(json.dumps(notebook))
     status, out, _ = gradfix("--", *TRAIN)
     assert status == 2
-    assert "notebooks" in out
     assert "not executed" in out
 
 

@@ -110,11 +110,11 @@ def test_the_users_python_needs_no_gradfix(tmp_path):
     assert told(tmp_path, ["bare/bin/python", "train.py"], PYTHONPATH="") == "new"
 
 
-def test_the_probe_keeps_to_the_syntax_of_python_3_7():
+def test_the_probe_keeps_to_the_syntax_of_python_3_8():
     files = list(Path(probe.__file__).parent.glob("*.py"))
     assert files
     for file in files:
-        tree = ast.parse(file.read_bytes(), feature_version=(3, 7))
+        tree = ast.parse(file.read_bytes(), feature_version=(3, 8))
         modules = [node.module for node in ast.walk(tree) if isinstance(node, ast.ImportFrom)]
         assert not any(module and module.startswith(("gradfix", "torch")) for module in modules)
 

@@ -12,7 +12,7 @@ PRELUDE = "def f(*args, **kwargs):\n    return args\n"
 
 def executed(result):
     versions, seen = prepare(result), set()
-    (source,) = versions.fixed.values()
+    (source,) = versions.fixed.sources.values()
     assert source.run.count("\n") == source.shown.count("\n")
     exec(source.run, {MARKER: seen.add})
     return [bool(marks & seen) for _, marks in versions.marks]

@@ -74,7 +74,7 @@ def test_a_program_that_hangs_is_timed_out(tmp_path):
 
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM, signal.SIGINT])
 def test_nothing_is_left_or_changed_when_gradfix_is_killed(tmp_path, number):
-    second_run = "import os\nif not os.path.exists('ran'):\n    os.mkdir('ran'); os._exit(0)\n"
+    second_run = "import os\nif not os.path.exists('ran'):\n    os.system('>ran'); os._exit(0)\n"
     source = second_run + STUBBORN + "time.sleep(300)\n" + REGRESSION
     project, scratch = tmp_path / "project", tmp_path / "scratch"
     write(project, {"train.py": source})
@@ -87,9 +87,12 @@ def test_nothing_is_left_or_changed_when_gradfix_is_killed(tmp_path, number):
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as gradfix:
         assert eventually((project / "pids").exists)
+        pids = (project / "pids").read_text()
         gradfix.send_signal(number)
     assert gradfix.returncode == (130 if number == signal.SIGINT else -number)
-    assert eventually(lambda: not survivors(project) and not list(scratch.iterdir()))
+    assert eventually(lambda: not list(scratch.iterdir()))
+    (tmp_path / "pids").write_text(pids)
+    assert not survivors(tmp_path)
     assert (project / "train.py").read_text() == source
     assert (project / "train.py").stat().st_mtime_ns == written
 

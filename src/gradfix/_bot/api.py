@@ -61,6 +61,9 @@ class Api:
             url = response.url.copy_merge_params(httpx.URL(following).params)
         raise GradfixError(f"the list of pull requests does not end after {MOST_PAGES} pages")
 
+    def get(self, path: str) -> Any:
+        return _json(self._repeated("GET", httpx.URL(self._url + path), None))
+
     def update(self, method: str, path: str, fields: Mapping[str, str]) -> None:
         self._repeated(method, httpx.URL(self._url + path), fields)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import shutil
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -20,6 +21,8 @@ MOVED = f"{BRANCH} changed meanwhile, and is left as it is; run again"
 _BRANCH_REF = f"refs/heads/{BRANCH}"
 # Outranks the repository's .gitattributes: no filter runs, and the bytes are those of the commit.
 _ATTRIBUTES = "* -filter -text -eol -ident -working-tree-encoding\n"
+_SHA_256_DIGITS = 64
+_WHOLE = 2**31 - 1  # as a depth
 _DEPTHS = (16, 256, 4_096)
 _FETCH = ("fetch", "--quiet", "--no-tags", "--no-recurse-submodules")
 _NO_TOKEN = (
@@ -27,12 +30,13 @@ _NO_TOKEN = (
     "git was given no token; set one, and name the same host in the clone URL and --api-url",
 )
 _CURES = (
+    (r"(?i)\barchived\b", "the repository is archived, so it takes no pull request"),
     (r"stale info|cannot lock ref", MOVED),
     (r"error: 30\d", "the repository has moved; use its new address"),
     (
         r"error: 40[13]|could not read Username|Authentication failed|denied|not found",
         "check the address, and that the token or SSH key is valid and may read and write the "
-        "repository's contents",
+        "repository's contents; without write access, pass --fork",
     ),
     (r"remote rejected", f"let the token's user push and force-push to {BRANCH}"),
 )
@@ -50,20 +54,47 @@ class Clone:
         self._is_anonymous = token is None and url.startswith("http")
         self.folder = scratch / "clone"
         self.folder.mkdir()
-        self._git = Git(self.folder, url=url, token=token)
+        self._git = Git(self.folder)
         self._git.run("init", "--quiet", "--template=")
+        self._token, self._home = token, url  # where the bot's branch is
         self.base = base or self._default_branch()
-        if self.remote_commit(f"refs/heads/{self.base}") is None:
+        latest = self.remote_commit(f"refs/heads/{self.base}")
+        if latest is None:
             raise GradfixError(f"there is no branch `{self.base}`; name another with --base")
-        self._base_commit = self._fetch(self.base, "refs/gradfix/base", depth=1)
+        if len(latest) == _SHA_256_DIGITS:
+            shutil.rmtree(self.folder / ".git")
+            self._git.run("init", "--quiet", "--template=", "--object-format=sha256")
+        self._base_commit = self._fetch(f"refs/heads/{self.base}", "refs/gradfix/base", depth=1)
         self._check_out()
-        self.tip: str | None = None  # of the bot's branch on the remote
-        if self.remote_commit(_BRANCH_REF):
-            self.tip = self._fetch(BRANCH, "refs/gradfix/tip", depth=2)
+        self.tip = self._fetch_tip()  # of the bot's branch on the remote
 
-    def remote_commit(self, ref: str) -> str | None:
-        lines = self._remote("ls-remote", self._url, ref).split("\n")
+    def use_fork(self, url: str | None) -> None:
+        """The bot's branch is to be there; None for a fork that is not yet made."""
+        self._home = url or self._home
+        self.tip = self._fetch_tip() if url else None
+
+    @property
+    def is_forked(self) -> bool:
+        return self._home != self._url
+
+    def _fetch_tip(self) -> str | None:
+        if self.branch_commit() is None:
+            return None
+        return self._fetch(_BRANCH_REF, "refs/gradfix/tip", depth=2, url=self._home)
+
+    def branch_commit(self) -> str | None:
+        return self.remote_commit(_BRANCH_REF, self._home)
+
+    def remote_commit(self, ref: str, url: str | None = None) -> str | None:
+        lines = self._remote("ls-remote", url or self._url, ref, url=url).split("\n")
         return next((line.split("\t")[0] for line in lines if line.endswith(f"\t{ref}")), None)
+
+    def holds_foreign_work(self, ref: str) -> bool:
+        """Whether somebody has pushed to the pull request whose last commit is kept there."""
+        if self.remote_commit(ref) is None:
+            return False
+        commit = self._fetch(ref, "refs/gradfix/closed", depth=2)
+        return not commits.is_sealed(self._git.run("cat-file", "commit", commit))
 
     def is_tip_sealed(self) -> bool:
         """Whether the branch is one commit of the bot's, untouched."""
@@ -96,20 +127,38 @@ class Clone:
 
     def push(self, commit: str) -> None:
         """Refused if the branch is no longer where it was when it was fetched."""
+        if self.is_forked:  # a fork may lack the history, and takes no shallow push
+            self._fetch(f"refs/heads/{self.base}", "refs/gradfix/history", depth=_WHOLE)
+        self._check_name()
         self._push(commit)
         self.tip = commit
+
+    def rehearse_push(self, commit: str) -> None:
+        """The server checks the permission before it takes any data."""
+        self._check_name()
+        self._push(commit, "--dry-run")
+
+    def _check_name(self) -> None:
+        parent = BRANCH.partition("/")[0]
+        if self.tip is None and self.remote_commit(f"refs/heads/{parent}", self._home):
+            raise GradfixError(
+                f"there is a branch `{parent}`, beside which git allows no `{BRANCH}`; rename it"
+            )
 
     def delete_branch(self) -> None:
         self._push("")
         self.tip = None
 
-    def _push(self, source: str) -> None:
+    def _push(self, source: str, *options: str) -> None:
         lease = f"--force-with-lease={_BRANCH_REF}:{self.tip or ''}"
-        self._remote("push", "--quiet", "--no-signed", lease, self._url, f"{source}:{_BRANCH_REF}")
+        what = (self._home, f"{source}:{_BRANCH_REF}")
+        self._remote("push", "--quiet", "--no-signed", *options, lease, *what, url=self._home)
 
-    def _remote(self, *arguments: str) -> str:
+    def _remote(self, *arguments: str, url: str | None = None) -> str:
         try:
-            return self._git.over_network(*arguments)
+            return Git(self.folder, url=url or self._url, token=self._token).over_network(
+                *arguments
+            )
         except GitError as error:
             for pattern, cure in (_NO_TOKEN, *_CURES) if self._is_anonymous else _CURES:
                 if re.search(pattern, str(error)):
@@ -123,8 +172,8 @@ class Clone:
             raise GradfixError("the repository is empty or has no default branch; see --base")
         return match[1]
 
-    def _fetch(self, branch: str, ref: str, *, depth: int) -> str:
-        self._remote(*_FETCH, f"--depth={depth}", self._url, f"+refs/heads/{branch}:{ref}")
+    def _fetch(self, source: str, ref: str, *, depth: int, url: str | None = None) -> str:
+        self._remote(*_FETCH, f"--depth={depth}", url or self._url, f"+{source}:{ref}", url=url)
         return self._git.text("rev-parse", ref)
 
     def _check_out(self) -> None:
@@ -167,7 +216,7 @@ class Clone:
         if wanted == self._base_commit:
             return True
         for depth in _DEPTHS:
-            latest = self._fetch(self.base, "refs/gradfix/history", depth=depth)
+            latest = self._fetch(f"refs/heads/{self.base}", "refs/gradfix/history", depth=depth)
             history = self._git.text("rev-list", latest).split()
             if wanted in history or len(history) < depth:
                 return wanted in history

@@ -34,7 +34,7 @@ def visit_all(targets: Sequence[str], orders: Orders) -> Iterator[Outcome]:
     resolve_rules(orders.ignore, NAMES)
     if orders.select and not resolve_rules(orders.select, NAMES):
         raise GradfixError("--select names no rule")
-    entries = _resolved(targets)
+    entries = _resolved(targets, dry_run=orders.dry_run)
     # From the whole list, so that which host gets which token does not depend on the shard.
     sites = Sites([entry for entry in entries if isinstance(entry, Remote)], orders, os.environ)
     with ExitStack() as cleanup:
@@ -43,12 +43,12 @@ def visit_all(targets: Sequence[str], orders: Orders) -> Iterator[Outcome]:
             yield fleet.visit(entry) if isinstance(entry, Remote) else entry
 
 
-def _resolved(targets: Sequence[str]) -> list[Remote | Outcome]:
+def _resolved(targets: Sequence[str], *, dry_run: bool) -> list[Remote | Outcome]:
     """One entry a repository, however often and in whatever form it is listed."""
     entries: dict[str, Remote | Outcome] = {}
     for target in targets:
         try:
-            remote = remote_of(target)
+            remote = remote_of(target, may_be_local=dry_run)
         except (GradfixError, OSError, ValueError) as error:
             entries.setdefault(target, _failure(target, str(error)))
         else:
@@ -94,7 +94,12 @@ class _Fleet:
         git_token = token if site.serves_git else None
         with temporary_clone(site.clone_url, git_token, orders.base) as clone:
             return Visit(
-                repository=remote.name, clone=clone, forge=forge, orders=orders, may_open=may_open
+                repository=remote.name,
+                clone=clone,
+                forge=forge,
+                orders=orders,
+                may_open=may_open,
+                url_of=site.url_of,
             ).run()
 
     def _forge(self, site: Site, token: Token) -> Forge:

@@ -46,6 +46,8 @@ class Orders:
     select: tuple[str, ...] = ()
     ignore: tuple[str, ...] = ()
     unsafe_fixes: bool = False
+    errors_only: bool | None = None
+    fork: bool = False
     workers: int | None = None
     dry_run: bool = False
     max_prs: int | None = None

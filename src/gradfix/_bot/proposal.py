@@ -28,7 +28,7 @@ _FOOTER = (
     "If you close it, these fixes are not proposed again. To turn down only one, "
     "put `# gradfix: ignore` on its line in the base branch.\n"
 )
-_OWN_TITLE = re.compile(r"Fix \d+ autograd mistakes?")
+_OWN_TITLE = re.compile(r"Fix \d+ autograd mistakes?(, including \d+ that crash(es)? training)?")
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,9 @@ class Proposal:
 
     @property
     def title(self) -> str:
-        return f"Fix {counted(len(self.fixes), 'autograd mistake')}"
+        crashes = sum(bool(f.included and f.raises) for f in self.result.findings)
+        stakes = f", including {crashes} that {'crash' if crashes > 1 else 'crashes'} training"
+        return f"Fix {counted(len(self.fixes), 'autograd mistake')}{stakes if crashes else ''}"
 
     @property
     def commit_message(self) -> str:
@@ -88,7 +90,7 @@ def plan(folder: Path, orders: Orders, declined: frozenset[str]) -> Proposal:
 
 
 def verified(proposal: Proposal, folder: Path, orders: Orders) -> Proposal:
-    if orders.gate is None:
+    if orders.gate is None or proposal.evidence:
         return proposal
     return replace(proposal, evidence=gather(proposal.result, folder, orders.gate))
 
@@ -107,6 +109,7 @@ def _analyse(folder: Path, orders: Orders, withheld: frozenset[str]) -> tuple[Re
         select=orders.select or None,
         ignore=orders.ignore,
         unsafe_fixes=orders.unsafe_fixes,
+        errors_only=orders.errors_only,
         rejected=withheld,
         workers=orders.workers,
         directory=folder,

@@ -45,6 +45,11 @@ class Site:
     is_named: bool  # by --api-url
     is_alone: bool  # no target is on another host
 
+    def url_of(self, project: str) -> str:
+        """Of another repository on the same server."""
+        before, _, after = self.clone_url.rpartition(self.project)
+        return f"{before}{project}{after}"
+
 
 class Sites:
     def __init__(

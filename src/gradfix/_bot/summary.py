@@ -10,8 +10,7 @@ from dataclasses import asdict
 
 from gradfix._bot.outcome import Action, Outcome
 from gradfix._report import coverage
-from gradfix._report.markdown import without_runner_commands
-from gradfix._report.style import Style, counted
+from gradfix._report.style import Style, counted, without_runner_commands
 
 JSON_VERSION = 1
 

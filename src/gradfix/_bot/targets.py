@@ -20,6 +20,8 @@ def list_targets(given: Sequence[str], file: Path | None) -> list[str]:
         lines = file.read_text(encoding="utf-8-sig", errors="surrogateescape").split("\n")
     except OSError as error:
         raise GradfixError(f"cannot read {file}: {describe(error)}") from error
+    if any("\0" in line for line in lines):
+        raise GradfixError(f"{file} seems to be UTF-16, as PowerShell writes it; save it as UTF-8")
     entries = (line.partition(" #")[0].strip() for line in lines)
     targets = [*given, *(entry for entry in entries if entry and not entry.startswith("#"))]
     if not targets:
@@ -27,7 +29,8 @@ def list_targets(given: Sequence[str], file: Path | None) -> list[str]:
     return targets
 
 
-def remote_of(target: str) -> Remote:
+def remote_of(target: str, *, may_be_local: bool) -> Remote:
+    """If it may be local, a checkout with no `origin` stands for itself."""
     if is_url(target):
         return parse_remote(target)
     folder = Path(target)
@@ -35,7 +38,8 @@ def remote_of(target: str) -> Remote:
         raise GradfixError("neither a folder nor a clone URL")
     git = Git(folder)
     try:
-        url = git.text("remote", "get-url", "origin")
+        is_local = may_be_local and "origin" not in git.text("remote").split()
+        url = "." if is_local else git.text("remote", "get-url", "origin")
     except GitError as error:
         raise GradfixError(
             f"not a git checkout with an `origin` remote; name the clone URL instead ({error})"

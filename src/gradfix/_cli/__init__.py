@@ -12,14 +12,10 @@ def main(arguments: Sequence[str] | None = None) -> None:
     gc.set_threshold(1_000_000)
     atexit.register(gc.freeze)
     try:
-        from gradfix._cli.plain_call import run_if_plain  # here, so that an early Ctrl-C is quiet
+        from gradfix._cli.app import build_app  # here, so that an early Ctrl-C is quiet
+        from gradfix._source.signals import unwinding
 
-        status = run_if_plain(sys.argv[1:] if arguments is None else arguments)
-        if status is not None:
-            sys.exit(int(status))
-
-        from gradfix._cli.app import build_app
-
-        build_app()(args=arguments, prog_name="gradfix")
+        with unwinding():
+            build_app()(args=arguments, prog_name="gradfix")
     except KeyboardInterrupt:
         sys.exit(130)

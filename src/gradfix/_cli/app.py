@@ -6,15 +6,18 @@ from typing import Annotated, ParamSpec
 
 import typer
 
+from gradfix._cli.apply import apply
+from gradfix._cli.check import check
 from gradfix._cli.console import Console
-from gradfix._cli.declarations import apply, check, diff
+from gradfix._cli.diff import diff
 from gradfix._cli.explain import explain
 from gradfix._cli.pr import pr
+from gradfix._cli.server import server
 from gradfix._cli.status import Status, status_of
 from gradfix._cli.verify import VerifyCommand, verify
 from gradfix._version import __version__
 
-COMMANDS: tuple[Callable[..., Status], ...] = (check, diff, apply, explain, pr)
+COMMANDS: tuple[Callable[..., Status], ...] = (check, diff, apply, explain, pr, server)
 _Arguments = ParamSpec("_Arguments")
 
 

@@ -2,21 +2,77 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Annotated
 
+import typer
+
+from gradfix._cli import parameters
 from gradfix._cli.console import Console
 from gradfix._cli.diff import preview, print_changes
 from gradfix._cli.request import Request
 from gradfix._cli.status import Status
 from gradfix._report.summary import render_repairs
 from gradfix._results import GradfixError, Result
-
-if TYPE_CHECKING:
-    from gradfix._runtime.gate import Gate
+from gradfix._runtime.gate import Gate, gates_of
 
 
 def apply(
+    paths: parameters.Paths = None,
+    select: parameters.Select = None,
+    ignore: parameters.Ignore = None,
+    unsafe_fixes: parameters.UnsafeFixes = None,
+    stdin_filename: parameters.StdinFilename = None,
+    workers: parameters.Workers = None,
+    verbose: parameters.Verbose = False,
+    force_exclude: parameters.ForceExclude = False,
+    errors_only: parameters.ErrorsOnly = None,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Write nothing: the same as diff.")
+    ] = False,
+    interactive: Annotated[
+        bool, typer.Option("--interactive", "-i", help="Ask about each fix.")
+    ] = False,
+    ids: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--id", metavar="ID", help="Make only this finding's fix, and those it needs."
+        ),
+    ] = None,
+    patch: Annotated[
+        str | None,
+        typer.Option(metavar="FILE", help="Apply this saved patch instead of looking for fixes."),
+    ] = None,
+    verify: parameters.Verify = None,
+    run: parameters.Run = None,
+    steps: parameters.Steps = None,
+    timeout: parameters.Timeout = None,
+) -> Status:
+    """Write the fixes, and print them as a patch.
+
+    With - as the path, print the fixed source instead.
+    """
+    observing, gate = gates_of(run, verify, steps, timeout)
+    request = Request(
+        paths,
+        select,
+        ignore,
+        unsafe_fixes,
+        stdin_filename,
+        workers,
+        verbose,
+        force_exclude,
+        observing,
+        errors_only,
+    )
+    if ids and interactive:
+        raise GradfixError("--id cannot be combined with --interactive")
+    request = replace(request, only=frozenset(ids or ()))
+    return _apply(request, gate, patch, dry_run=dry_run, interactive=interactive)
+
+
+def _apply(
     request: Request,
     gate: Gate | None = None,
     patch: str | None = None,
@@ -59,7 +115,8 @@ def apply(
     )
     if unwritten:
         return Status.FAILED
-    return Status.of(result, found=not all(finding.included for finding in result.findings))
+    is_left = not request.only and not all(finding.included for finding in result.findings)
+    return Status.of(result, found=is_left)
 
 
 def _verify(result: Result, gate: Gate) -> Status:

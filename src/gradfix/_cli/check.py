@@ -4,7 +4,11 @@ import os
 from dataclasses import replace
 from enum import StrEnum
 from pathlib import Path
+from typing import Annotated
 
+import typer
+
+from gradfix._cli import parameters
 from gradfix._cli.console import Console
 from gradfix._cli.output import Output
 from gradfix._cli.request import Request
@@ -13,6 +17,7 @@ from gradfix._report import coverage
 from gradfix._report.style import Style, counted
 from gradfix._report.summary import render_check, render_concise
 from gradfix._results import GradfixError, Result
+from gradfix._runtime.gate import gates_of
 
 
 class Format(StrEnum):
@@ -25,6 +30,46 @@ class Format(StrEnum):
 
 
 def check(
+    paths: parameters.Paths = None,
+    select: parameters.Select = None,
+    ignore: parameters.Ignore = None,
+    unsafe_fixes: parameters.UnsafeFixes = None,
+    stdin_filename: parameters.StdinFilename = None,
+    workers: parameters.Workers = None,
+    verbose: parameters.Verbose = False,
+    force_exclude: parameters.ForceExclude = False,
+    errors_only: parameters.ErrorsOnly = None,
+    output_format: Annotated[Format, typer.Option(help="How to print the findings.")] = Format.TEXT,
+    output: parameters.OutputFile = None,
+    changed_since: Annotated[
+        str | None,
+        typer.Option(metavar="REF", help="Report only on files changed since this git revision."),
+    ] = None,
+    strict: Annotated[
+        bool, typer.Option("--strict", help="Exit with 1 if a backward pass was not followed.")
+    ] = False,
+    run: parameters.Run = None,
+    steps: parameters.Steps = None,
+    timeout: parameters.Timeout = None,
+) -> Status:
+    """Report the mistakes; change no code."""
+    observing, _ = gates_of(run, None, steps, timeout)
+    request = Request(
+        paths,
+        select,
+        ignore,
+        unsafe_fixes,
+        stdin_filename,
+        workers,
+        verbose,
+        force_exclude,
+        observing,
+        errors_only,
+    )
+    return _check(request, output_format, output, changed_since, strict=strict)
+
+
+def _check(
     request: Request,
     output_format: Format = Format.TEXT,
     output: str | None = None,
@@ -36,8 +81,10 @@ def check(
     result = request.analyse() if changed_since is None else _recent(request, changed_since)
     # Workflow commands name the skipped files themselves, in a way that the runner cannot misread.
     request.remark(replace(result, skipped=()) if output_format is Format.GITHUB else result)
-    destination.print(_rendered(result, output_format, request, destination.style))
-    if output_format not in (Format.TEXT, Format.CONCISE) and coverage.unfollowed(result):
+    is_plain = output_format in (Format.TEXT, Format.CONCISE)
+    lines = _rendered(result, output_format, request, destination.style)
+    destination.print(lines, is_exact=not is_plain)
+    if not is_plain and coverage.unfollowed(result):
         console = Console.err()
         console.print([console.style(coverage.tally(result))])
     return Status.of(
@@ -60,7 +107,12 @@ def _recent(request: Request, ref: str) -> Result:
         return not changed.isdisjoint((path, *path.parents))
 
     result = request.analyse()
-    findings = tuple(finding for finding in result.findings if is_changed(finding.path))
+    findings = tuple(
+        finding
+        for finding in result.findings
+        if any(is_changed(place.path) for place in (finding.place, *finding.related))
+        or any(is_changed(change.path) for change in (finding.fix.changes if finding.fix else ()))
+    )
     if older := len(result.findings) - len(findings):
         console = Console.err()
         remark = f"Not shown: {counted(older, 'finding')} in files unchanged since {ref}."

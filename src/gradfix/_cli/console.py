@@ -7,7 +7,7 @@ import sys
 from collections.abc import Iterable
 from typing import TextIO
 
-from gradfix._report.style import Style
+from gradfix._report.style import Style, without_runner_commands
 from gradfix._results import GradfixError
 from gradfix._source.reading import describe
 
@@ -31,7 +31,9 @@ class Console:
     def err(cls) -> Console:
         return cls(sys.stderr)
 
-    def print(self, lines: Iterable[str]) -> None:
+    def print(self, lines: Iterable[str], *, is_exact: bool = False) -> None:
+        """Unless exact, no line can pass for an order to a CI runner that reads the log."""
+        lines = lines if is_exact or self.is_terminal else map(without_runner_commands, lines)
         text = "".join(line + os.linesep for line in lines)
         self.write(text.encode(self.style.encoding, "backslashreplace"))
 

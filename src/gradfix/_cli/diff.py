@@ -2,7 +2,11 @@
 
 from collections.abc import Sequence
 from enum import StrEnum
+from typing import Annotated
 
+import typer
+
+from gradfix._cli import parameters
 from gradfix._cli.console import Console
 from gradfix._cli.output import Output
 from gradfix._cli.request import Request
@@ -10,6 +14,7 @@ from gradfix._cli.status import Status
 from gradfix._report.changes import render_changes
 from gradfix._report.summary import render_repairs
 from gradfix._results import FileChange
+from gradfix._runtime.gate import gates_of
 from gradfix._source.diffs import patch_root, unified_diff
 
 
@@ -17,6 +22,39 @@ class Format(StrEnum):
     PATCH = "patch"
     HTML = "html"
     MARKDOWN = "markdown"
+
+
+def diff(
+    paths: parameters.Paths = None,
+    select: parameters.Select = None,
+    ignore: parameters.Ignore = None,
+    unsafe_fixes: parameters.UnsafeFixes = None,
+    stdin_filename: parameters.StdinFilename = None,
+    workers: parameters.Workers = None,
+    verbose: parameters.Verbose = False,
+    force_exclude: parameters.ForceExclude = False,
+    errors_only: parameters.ErrorsOnly = None,
+    output_format: Annotated[Format, typer.Option(help="How to show the fixes.")] = Format.PATCH,
+    output: parameters.OutputFile = None,
+    run: parameters.Run = None,
+    steps: parameters.Steps = None,
+    timeout: parameters.Timeout = None,
+) -> Status:
+    """Print the fixes as a patch; change no code."""
+    observing, _ = gates_of(run, None, steps, timeout)
+    request = Request(
+        paths,
+        select,
+        ignore,
+        unsafe_fixes,
+        stdin_filename,
+        workers,
+        verbose,
+        force_exclude,
+        observing,
+        errors_only,
+    )
+    return preview(request, output_format, output)
 
 
 def preview(

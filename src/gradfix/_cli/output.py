@@ -6,6 +6,7 @@ from gradfix._cli.console import Console
 from gradfix._report.style import Style
 from gradfix._results import GradfixError
 from gradfix._source.reading import describe
+from gradfix._source.writing import replace_file
 
 
 class Output:
@@ -18,11 +19,11 @@ class Output:
         self.style = Style() if self.file else Console.out().style
         self.is_terminal = not self.file and Console.out().is_terminal
 
-    def print(self, lines: list[str]) -> None:
+    def print(self, lines: list[str], *, is_exact: bool = False) -> None:
         if self.file:
             self.write_text("".join(line + "\n" for line in lines))
         else:
-            Console.out().print(lines)
+            Console.out().print(lines, is_exact=is_exact)
 
     def write_text(self, text: str) -> None:
         """For formats that are UTF-8 whatever the terminal's encoding."""
@@ -33,6 +34,6 @@ class Output:
             Console.out().write(data)
             return
         try:
-            self.file.write_bytes(data)
+            replace_file(self.file, data)
         except OSError as error:
             raise GradfixError(f"cannot write {self.file}: {describe(error)}") from error

@@ -31,6 +31,14 @@ UnsafeFixes = Annotated[
         show_default=False,
     ),
 ]
+ErrorsOnly = Annotated[
+    bool | None,
+    typer.Option(
+        "--errors-only/--no-errors-only",
+        help="Leave out the warnings: what only wastes work or memory.",
+        show_default=False,
+    ),
+]
 StdinFilename = Annotated[
     str | None,
     typer.Option("--stdin-filename", metavar="NAME", help="The name of the file read from -."),

@@ -49,6 +49,10 @@ def pr(
             "--unsafe-fixes", help="Propose unsafe fixes too. No repository's settings can."
         ),
     ] = False,
+    errors_only: parameters.ErrorsOnly = None,
+    fork: Annotated[
+        bool, typer.Option("--fork", help="Propose through your fork, which is made if need be.")
+    ] = False,
     workers: parameters.Workers = None,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Print the pull request; change nothing.")
@@ -83,6 +87,8 @@ def pr(
         select=tuple(select or ()),
         ignore=tuple(ignore or ()),
         unsafe_fixes=unsafe_fixes,
+        errors_only=errors_only,
+        fork=fork,
         workers=workers,
         dry_run=dry_run,
         max_prs=max_prs,
@@ -98,7 +104,7 @@ def pr(
         if dry_run and output_format is Format.TEXT:
             out.print(summary.render_preview(outcome, out.style))
     if output_format is Format.JSON:
-        out.print([summary.render_json(outcomes, dry_run=dry_run)])
+        out.print([summary.render_json(outcomes, dry_run=dry_run)], is_exact=True)
     else:
         out.print(summary.render_table(outcomes, out.style, dry_run=dry_run))
     actions = {outcome.action for outcome in outcomes}

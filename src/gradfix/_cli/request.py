@@ -10,7 +10,9 @@ from typing import TYPE_CHECKING
 
 from gradfix._cli.console import Console
 from gradfix._cli.progress import progress_bar
+from gradfix._engine.choosing import only
 from gradfix._engine.options import Options
+from gradfix._report.order import by_weight
 from gradfix._report.summary import render_notes, render_skipped
 from gradfix._results import GradfixError, Result
 from gradfix._runtime.gate import Gate
@@ -36,6 +38,8 @@ class Request:
     verbose: bool = False
     force_exclude: bool = False
     observing: Gate | None = None
+    errors_only: bool | None = None
+    only: frozenset[str] = frozenset()  # the ids of the fixes to make
 
     def __post_init__(self) -> None:
         if "" in (self.paths or ()):  # an unset shell variable must not come to mean everything
@@ -58,7 +62,7 @@ class Request:
     @property
     def has_choices(self) -> bool:
         """Whether it says anything about which fixes to make."""
-        named = (self.paths, self.select, self.ignore, self.observing)
+        named = (self.paths, self.select, self.ignore, self.observing, self.errors_only, self.only)
         return any(named) or self.force_exclude or self.unsafe_fixes is not None
 
     @cached_property
@@ -71,17 +75,19 @@ class Request:
             select=_words(self.select) or None,
             ignore=_words(self.ignore),
             unsafe_fixes=self.unsafe_fixes,
+            errors_only=self.errors_only,
             workers=self.workers,
         )
 
     def run(self) -> Result:
-        result = self.analyse()
+        result = only(self.only, self.analyse) if self.only else self.analyse()
         self.remark(result)
         return result
 
     def analyse(self, rejected: frozenset[str] = frozenset()) -> Result:
         options = replace(self.options, rejected=rejected)
-        return self._observer.analyse(options) if self._observer else self._read(options)
+        result = self._observer.analyse(options) if self._observer else self._read(options)
+        return replace(result, findings=by_weight(result.findings))
 
     @cached_property
     def _observer(self) -> "Observer | None":

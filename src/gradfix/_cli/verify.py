@@ -101,7 +101,7 @@ def verify(
         case Format.MARKDOWN:
             console.print(report.render_markdown(verdict))
         case Format.JSON:
-            console.print([report.render_json(verdict)])
+            console.print([report.render_json(verdict)], is_exact=True)
     if against is None:
         errors.print([errors.style(coverage.tally(result))])
     return Status(verdict.exit_status)

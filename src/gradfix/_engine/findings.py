@@ -7,6 +7,7 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
+from gradfix._engine import remarks
 from gradfix._engine.draft import Draft
 from gradfix._engine.planner import Verdict
 from gradfix._interp import syntax
@@ -108,11 +109,16 @@ class Presenter:
             changes = self.changes(base, base.previewed(candidate.edits))
         except RewriteError:  # it passed together with others, and only so
             changes = ()
+        effect = _effect(candidate, raises=verdict.proposal.report.raises is not None)
+        comments = (
+            f"The comment on line {self.place(at).line} may no longer be true."
+            for at in remarks.doubtful_comments(base, candidate.edits)
+        )
         return Fix(
             safety="safe" if candidate.is_safe else "unsafe",
-            description=candidate.description,
+            description=candidate.description + remarks.moves(base, candidate.edits),
             diff=unified_diff(changes).decode(errors="surrogateescape"),
-            effect=_effect(candidate, raises=verdict.proposal.report.raises is not None),
+            effect=" ".join([effect, *candidate.consequences, *dict.fromkeys(comments)]),
             changes=changes,
             requires=tuple(dict.fromkeys(map(self.identity, verdict.requires))),
         )

@@ -121,6 +121,8 @@ class Job:
         code, at = verdict.proposal.rule.code, verdict.at
         if code not in self.choices.codes or at.path not in self.checked:
             return False
+        if self.choices.settings.errors_only and verdict.proposal.report.severity != "error":
+            return False
         places = [at, verdict.proposal.report.at]
         if verdict.candidate is not None and verdict.base is not None:
             places += [verdict.base.original_span(edit.at) for edit in verdict.candidate.edits]

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
     from gradfix._interp.facts import Facts
     from gradfix._rules.model import Report, Rule
+    from gradfix._source.project import SourceFile
 
 
 class Seen(NamedTuple):
@@ -38,6 +39,7 @@ class Options:
     select: tuple[str, ...] | None = None  # codes or names
     ignore: tuple[str, ...] = ()
     unsafe_fixes: bool | None = None
+    errors_only: bool | None = None
     rejected: frozenset[str] = frozenset()  # ids of findings whose fixes must not be made
     workers: int | None = None
     directory: Path | None = None  # stands in for the working directory
@@ -45,3 +47,5 @@ class Options:
     observed: Observed | None = None
     # With a run to confirm them, fixes that rest on guesses count as safe: all but these ids.
     distrusted: frozenset[str] | None = None
+    unsaved: Mapping[Path, bytes] = field(default_factory=dict)  # in place of what is on disk
+    parsed: dict[Path, SourceFile] | None = None  # kept up to date, for the caller's next run

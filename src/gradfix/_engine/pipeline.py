@@ -70,6 +70,8 @@ def _choices(start: Path, directory: Path, options: Options) -> Choices:
     else:
         codes = (frozenset(NAMES) if settings.select is None else settings.select) - settings.ignore
     unsafe = settings.unsafe_fixes if options.unsafe_fixes is None else options.unsafe_fixes
+    if options.errors_only is not None:
+        settings = replace(settings, errors_only=options.errors_only)
     codes -= resolve_rules(options.ignore, NAMES)
     return Choices(
         settings, codes, unsafe, options.rejected, directory, options.observed, options.distrusted
@@ -84,7 +86,13 @@ def _run_project(
     choices: Choices,
     options: Options,
 ) -> Result:
-    project = Project(root, dict.fromkeys((*found.files, *others)), given, LIBRARIES)
+    project = Project(
+        root,
+        dict.fromkeys((*found.files, *others)),
+        {**options.unsaved, **given},
+        LIBRARIES,
+        options.parsed,
+    )
     parsed_anyway = _parsed_anyway(project, found)
     with deep_recursion(), collected_between_runs():
         jobs = list(_jobs(project, found, choices, parsed_anyway))

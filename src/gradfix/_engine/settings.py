@@ -12,7 +12,7 @@ from gradfix._source.patterns import Patterns
 from gradfix._source.reading import UnreadableError, read_bytes
 from gradfix._source.roots import INSTALL_FOLDERS, repository_root
 
-_KEYS = ("select", "ignore", "exclude", "per-file-ignores", "unsafe-fixes")
+_KEYS = ("select", "ignore", "exclude", "per-file-ignores", "unsafe-fixes", "errors-only")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,11 +23,12 @@ class Settings:
     select: frozenset[str] | None = None
     ignore: frozenset[str] = frozenset()
     unsafe_fixes: bool = False
+    errors_only: bool = False
     exclude: Patterns = field(default_factory=Patterns)
     per_file_ignores: tuple[tuple[Patterns, frozenset[str]], ...] = ()
 
     def excludes(self, path: Path) -> bool:
-        relative = self._relative(path) if self.exclude.patterns else None
+        relative = self._relative(path) if self.exclude else None
         if relative is None:
             return False
         return self.exclude.cover(relative, is_folder=os.path.isdir(path))  # noqa: PTH112 - never raises
@@ -118,9 +119,9 @@ def _settings(root: Path, table: object, rules: Mapping[str, str]) -> Settings:
         if key not in _KEYS:
             hint = _suggestion(key, _KEYS) or f"the keys are {', '.join(_KEYS)}"
             raise GradfixError(f"unknown key `{key}` in [tool.gradfix]; {hint}")
-    unsafe_fixes = table.get("unsafe-fixes", False)
-    if not isinstance(unsafe_fixes, bool):
-        raise GradfixError("`unsafe-fixes` must be true or false")
+    for key in ("unsafe-fixes", "errors-only"):
+        if not isinstance(table.get(key, False), bool):
+            raise GradfixError(f"`{key}` must be true or false")
     per_file = table.get("per-file-ignores", {})
     if not isinstance(per_file, dict):
         raise GradfixError("`per-file-ignores` must be a table of patterns and lists of rules")
@@ -132,7 +133,8 @@ def _settings(root: Path, table: object, rules: Mapping[str, str]) -> Settings:
         root=root,
         select=codes("select", table["select"]) if "select" in table else None,
         ignore=codes("ignore", table.get("ignore", [])),
-        unsafe_fixes=unsafe_fixes,
+        unsafe_fixes=table.get("unsafe-fixes", False),
+        errors_only=table.get("errors-only", False),
         exclude=_patterns(_strings("exclude", table.get("exclude", []))),
         per_file_ignores=tuple(
             (_patterns([pattern]), codes(f'per-file-ignores."{pattern}"', words))
@@ -149,4 +151,4 @@ def _strings(key: str, value: object) -> list[str]:
 
 def _patterns(globs: Iterable[str]) -> Patterns:
     """For git, `./old` matches nothing; here it can only mean `/old`."""
-    return Patterns.of(glob[1:] if glob.startswith("./") else glob for glob in globs)
+    return Patterns(glob[1:] if glob.startswith("./") else glob for glob in globs)

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import os
+import signal
 import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 
 from gradfix._engine.job import Job
 from gradfix._results import Result
+from gradfix._source.signals import ENDING
 
 _BYTES_WORTH_A_PROCESS = 40_000
+_PR_SET_PDEATHSIG = 1
 _inherited: Sequence[Job] = ()
 
 
@@ -39,21 +42,31 @@ def _as_done(jobs: Sequence[Job], workers: int) -> Iterator[tuple[int, Result]]:
         yield from enumerate(job.run() for job in jobs)
         return
     import multiprocessing
-    import signal
     from concurrent.futures import ProcessPoolExecutor, as_completed
 
     global _inherited
     _inherited = jobs
     largest_first = sorted(range(len(jobs)), key=lambda index: -jobs[index].size)
     context = multiprocessing.get_context("fork")
-    pool = ProcessPoolExecutor(workers, context, signal.signal, (signal.SIGINT, signal.SIG_DFL))
+    pool = ProcessPoolExecutor(workers, context, _start_worker, (os.getpid(),))
     try:
         futures = {pool.submit(_run_inherited, index): index for index in largest_first}
         for future in as_completed(futures):
             yield futures[future], future.result()
+        pool.shutdown()
     finally:
-        pool.shutdown(cancel_futures=True)
+        pool.shutdown(wait=False, cancel_futures=True)
         _inherited = ()
+
+
+def _start_worker(parent: int) -> None:
+    import ctypes
+
+    for number in (signal.SIGINT, *ENDING):
+        signal.signal(number, signal.SIG_DFL)
+    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0)
+    if os.getppid() != parent:
+        os._exit(1)
 
 
 def _run_inherited(index: int) -> Result:

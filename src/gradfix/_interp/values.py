@@ -5,10 +5,10 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from enum import Enum, auto
 from typing import TYPE_CHECKING, Any, Literal
 
 from gradfix._interp.guards import TRUE
-from gradfix._interp.tags import Tag, auto
 
 if TYPE_CHECKING:
     from gradfix._interp.records import Binding, Call, Execution, Frame, Operand, Trip
@@ -51,7 +51,7 @@ class Choice(Value):
     is_wide: bool = False  # its guards are its own, so that no condition narrows it
 
 
-class Kind(Tag):
+class Kind(Enum):
     IMPORT = auto()  # something outside the project; `name` is dotted
     FREE = auto()  # a name that nothing binds, as in a pasted excerpt
     FOREIGN = auto()  # given by a caller that cannot be seen

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
 from gradfix._report.anchors import Anchors, account
@@ -11,9 +12,14 @@ from gradfix._results import Result
 _IN_MESSAGE = str.maketrans({"%": "%25", "\r": "%0D", "\n": "%0A"})
 _IN_PROPERTY = _IN_MESSAGE | str.maketrans({":": "%3A", ",": "%2C"})
 _VISIBLE = Style()
+_SHOWN_OF_A_LEVEL = 10
 
 
 def render_github(result: Result, anchors: Anchors) -> Iterator[str]:
+    levels = Counter(finding.severity for finding in result.findings)
+    if hidden := sum(max(count - _SHOWN_OF_A_LEVEL, 0) for count in levels.values()):
+        message = f"{hidden} more than GitHub shows as annotations are in this step's log."
+        yield _command("notice", {"title": "More findings"}, [message])
     for finding in result.findings:
         at = anchors.of(finding.place)
         properties = {"file": at.path, "line": at.line, "endLine": at.end_line}

@@ -79,7 +79,11 @@ def _result(finding: Finding, anchors: Anchors) -> _Object:
         "level": finding.severity,
         "message": _message("\n".join(account(finding))),
         "locations": [_location(finding.place, anchors)],
-        "partialFingerprints": {"gradfixId/v1": finding.id},
+        # GitHub reads only the second.
+        "partialFingerprints": {
+            "gradfixId/v1": finding.id,
+            "primaryLocationLineHash": f"{finding.id}:1",
+        },
     }
     if story := [_location(place, anchors) for place in finding.related]:
         entry["relatedLocations"] = [{"id": n, **stop} for n, stop in enumerate(story, 1)]

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence, Set
+from itertools import groupby
 
 from gradfix._report import coverage
 from gradfix._report.changes import code_diffs
+from gradfix._report.order import by_weight
 from gradfix._report.story import unsaid
-from gradfix._report.style import Style, counted
+from gradfix._report.style import JOINER, Style, counted, without_runner_commands
 from gradfix._results import Finding, Fix, Place, Result
 from gradfix._rules.catalog import RULES
 
@@ -17,7 +19,6 @@ _LINE_LENGTH = 200
 _PROSE_LENGTH = 2_000
 _ROOM_FOR_NOTICE = 200
 
-_JOINER = "\N{WORD JOINER}"  # unseen, but no pattern of a forge or a CI runner matches across it
 _MARKUP = re.compile(r"[\\`*_\[\]<>&~|$#{}]")
 # Forges look for mentions, references, links and emoji after Markdown's escapes are gone.
 _SIGIL = re.compile(r"[@#!~%$&:](?=\S)|www(?=\.)|GH(?=-\d)", re.IGNORECASE)
@@ -27,9 +28,6 @@ _CLOSING = re.compile(
     r"(?:[\w./-]*[#!]\d|https?://|GH-\d|(?-i:[A-Z][A-Z0-9_]+)-\d))\w",
     re.IGNORECASE,
 )
-_RUNNER_COMMAND = re.compile(r"^\s*:(?=:)|#(?=#\w*\[)")
-
-
 _WHY_IT_WORKS = {rule.code: rule.why_it_works for rule in RULES}
 _visible = Style()
 
@@ -54,26 +52,27 @@ def render_markdown(
     return _joined([*kept, f"{notice} `gradfix check` shows everything."])
 
 
-def without_runner_commands(line: str) -> str:
-    """A line that a CI runner, reading it in a log, will not take for an order."""
-    return _RUNNER_COMMAND.sub(_broken, line)
-
-
 def _joined(blocks: Sequence[str]) -> str:
     return "\n\n".join(blocks) + "\n"
 
 
 def _blocks(result: Result, declined: Set[str], *, with_diffs: bool) -> Iterator[str]:
-    fixed = [(f, f.fix) for f in result.findings if f.included and f.fix]
-    left = [finding for finding in result.findings if not finding.included]
-    overview = _overview(result, [fix for _, fix in fixed], len(left))
+    findings = by_weight(result.findings)
+    fixed = [(f, f.fix) for f in findings if f.included and f.fix]
+    left = [finding for finding in findings if not finding.included]
+    overview = _overview(result, [fix for _, fix in fixed], len(left)) + _stakes(findings)
     yield f"{overview} {coverage.tally(result, with_hint=False)}"
     if fixed:
         yield "## Fixes"
-    for number, (finding, fix) in enumerate(fixed, 1):
-        yield _explanation(number, finding, fix)
-        if with_diffs:
-            yield from _diffs(fix, finding.path)
+    for number, (_, group) in enumerate(groupby(fixed, key=_likeness), 1):
+        alike = list(group)
+        yield _explanation(number, *alike[0]) if len(alike) == 1 else _shared(number, alike)
+        for finding, fix in alike:
+            if len(alike) > 1:
+                words = _prose(f"{finding.message}. {fix.description}.")
+                yield f"{_where(finding.place)}: {words}"
+            if with_diffs:
+                yield from _diffs(fix, finding.path)
     if left:
         yield "## Found and left"
     for finding in left:
@@ -108,6 +107,39 @@ def _overview(result: Result, fixes: Sequence[Fix], left: int) -> str:
     return text
 
 
+def _stakes(findings: Sequence[Finding]) -> str:
+    crashes = [finding for finding in findings if finding.raises]
+    if not crashes:
+        is_wrong = any(finding.severity == "error" for finding in findings)
+        return " **As it stands, the code trains wrongly.**" * is_wrong
+    left = sum(not finding.included for finding in crashes)
+    rest = f" {counted(left, 'cause')} of that will remain." if left else ""
+    return f" **As it stands, training crashes.**{rest}"
+
+
+def _likeness(entry: tuple[Finding, Fix]) -> object:
+    """Warnings that would be explained in the same words share them. An error has its own story."""
+    finding, fix = entry
+    if finding.severity == "error":
+        return finding.id
+    return finding.code, fix.safety, fix.effect, finding.assumptions
+
+
+def _shared(number: int, alike: Sequence[tuple[Finding, Fix]]) -> str:
+    finding, fix = alike[0]
+    unsafe = " (unsafe)" if fix.safety == "unsafe" else ""
+    title = f"### {number}. {finding.code} {finding.rule} in {len(alike)} places{unsafe}"
+    return "\n".join([title, "", *_consequences(finding, fix)])
+
+
+def _consequences(finding: Finding, fix: Fix) -> Iterator[str]:
+    if why := _WHY_IT_WORKS.get(finding.code):
+        yield from (f"**Why it works:** {why}", "")
+    for sentence in unsaid(finding, fix.effect):
+        yield from (f"**Assumes:** {_prose(sentence)}", "")
+    yield f"**Effect on training:** {_prose(fix.effect)}"
+
+
 def _explanation(number: int, finding: Finding, fix: Fix) -> str:
     unsafe = " (unsafe)" if fix.safety == "unsafe" else ""
     lines = [
@@ -123,11 +155,7 @@ def _explanation(number: int, finding: Finding, fix: Fix) -> str:
     if finding.raises:
         lines += [f"**PyTorch raises:** {_prose(finding.raises)}", ""]
     lines += [f"**The repair:** {_prose(fix.description)}", ""]
-    if why := _WHY_IT_WORKS.get(finding.code):
-        lines += [f"**Why it works:** {why}", ""]
-    for sentence in unsaid(finding, fix.effect):
-        lines += [f"**Assumes:** {_prose(sentence)}", ""]
-    return "\n".join([*lines, f"**Effect on training:** {_prose(fix.effect)}"])
+    return "\n".join([*lines, *_consequences(finding, fix)])
 
 
 def _why_left(finding: Finding, declined: Set[str]) -> str:
@@ -189,4 +217,4 @@ def _shortened(text: str, length: int) -> str:
 
 
 def _broken(match: re.Match[str]) -> str:
-    return match[0] + _JOINER
+    return match[0] + JOINER

@@ -24,6 +24,7 @@ class _Box(NamedTuple):
 
 
 def draw_flow(flow: Diagram, *, is_waste: bool) -> str:
+    flow = _joined(flow)
     boxes, cut = _chain(flow, "needless work" if is_waste else "graph freed or stale")
     shapes: list[str] = []
     left = _MARGIN
@@ -39,6 +40,22 @@ def draw_flow(flow: Diagram, *, is_waste: bool) -> str:
     return (
         f'<svg role="img" aria-label="{escape(_VISIBLE(_in_words(flow)))}" width="{width}" '
         f'viewBox="0 0 {width} {_HEIGHT}">{"".join(shapes)}</svg>'
+    )
+
+
+def _joined(flow: Diagram) -> Diagram:
+    """Alternatives share one box."""
+    names = {name: " or ".join(group) for group in flow.alternatives for name in group}
+
+    def renamed(networks: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(names.get(name, name) for name in networks))
+
+    return replace(
+        flow,
+        networks=renamed(flow.networks),
+        trains=renamed(flow.trains),
+        broken=renamed(flow.broken),
+        cut_after=flow.cut_after and names.get(flow.cut_after, flow.cut_after),
     )
 
 

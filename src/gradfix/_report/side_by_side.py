@@ -13,7 +13,7 @@ from gradfix._report.style import Style
 from gradfix._results import FileChange
 
 _VISIBLE = Style()
-_HUNK_HEADER = re.compile(r"@@ -(\d+),\d+ \+(\d+),")
+_HUNK_HEADER = re.compile(r"@@ -(\d+)\S* \+(\d+)")
 _TOKEN = re.compile(r"\w+|\s+|.")
 _MOST_TOKENS = 400  # comparing longer lines is slow, and nobody reads them
 _LEAST_LIKENESS = 0.6

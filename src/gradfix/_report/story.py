@@ -113,13 +113,27 @@ def _remark(label: str, text: str, tone: Tone, style: Style) -> Iterator[str]:
     yield from (f"  {style(line)}" for line in rest)
 
 
+def _changed_lines(diff: list[str]) -> list[str]:
+    """A move makes sense only with the lines beside its two places."""
+    removed, added = ({line[1:].strip() for line in diff if line[0] == sign} for sign in "-+")
+    reach = 1 if (removed & added) - {""} else 0
+    changed = [at for at, line in enumerate(diff) if line[0] in "+-"]
+    shown = {at + step for at in changed for step in range(-reach, reach + 1)}
+    lines: list[str] = []
+    for at, line in enumerate(diff):
+        if at in shown and line[0] != "@":
+            lines += [" ..."] if reach and lines and at - 1 not in shown else []
+            lines.append(line)
+    return lines
+
+
 def _preview(fix: Fix, path: str, style: Style) -> list[str]:
     lines = []
     for change in fix.changes:
         if change.path != path or len(fix.changes) > 1:
             lines.append(f"in {change.path}:")
         for _, diff in code_diffs(change):
-            lines += [f"{line[0]} {line[1:]}" for line in diff if line.startswith(("+", "-"))]
+            lines += [f"{line[0]} {line[1:]}" for line in _changed_lines(diff)]
     if len(lines) > _PREVIEW_LINES:
         lines[_PREVIEW_LINES:] = [f"and {counted(len(lines) - _PREVIEW_LINES, 'more line')}"]
     return [

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import unicodedata
 from dataclasses import dataclass
 from typing import Literal
@@ -17,6 +18,8 @@ _SEQUENCES: dict[Tone, str] = {
     "added": "32",
     "removed": "31",
 }
+JOINER = "\N{WORD JOINER}"  # unseen, but no pattern of a forge or a CI runner matches across it
+_RUNNER_COMMAND = re.compile(r"^\s*:(?=:)|#(?=#\w*\[)")
 _TAB = "    "
 # Controls, invisible format marks (those that reverse text, for one), surrogates, line breaks.
 _INVISIBLE = frozenset({"Cc", "Cf", "Cs", "Zl", "Zp"})
@@ -37,6 +40,11 @@ class Style:
     def width(self, text: str) -> int:
         """How many cells of the terminal `text` takes when shown."""
         return sum(map(_cells, self(text)))
+
+
+def without_runner_commands(line: str) -> str:
+    """A line that a CI runner, reading it in a log, will not take for an order."""
+    return _RUNNER_COMMAND.sub(rf"\g<0>{JOINER}", line)
 
 
 def counted(number: int, noun: str) -> str:

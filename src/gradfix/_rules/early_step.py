@@ -66,7 +66,13 @@ def _candidates(diagnosis: Diagnosis) -> Iterator[Candidate]:
 def _recomputed(diagnosis: Diagnosis, plans: list[Recomputation]) -> Iterator[Candidate]:
     for plan in plans:
         description = f"Compute `{plan.what}` after the step"
-        yield Candidate(description, plan.edits, Promise.SAME_LOSSES, diagnosis.risk)
+        yield Candidate(
+            description,
+            plan.edits,
+            Promise.SAME_LOSSES,
+            diagnosis.risk,
+            consequences=stories.after_a_step(diagnosis),
+        )
 
 
 def _report(diagnosis: Diagnosis, candidates: list[Candidate]) -> Report:

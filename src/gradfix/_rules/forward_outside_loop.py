@@ -71,6 +71,7 @@ def _report(diagnosis: Diagnosis) -> Report:
             plan.edits,
             Promise.SAME_STEPS if plan.edits_a_network else Promise.SAME_LOSSES,
             diagnosis.risk_of_renewing,
+            consequences=stories.after_a_step(diagnosis),
         )
         for plan in recomputer.plans()
     ]

@@ -49,6 +49,7 @@ class Candidate:
     promise: Promise
     risk: str | None = None  # why it is unsafe
     at: Span | None = None  # where the finding is shown if this candidate is taken
+    consequences: tuple[str, ...] = ()  # sentences for the effect line
     is_same_run: bool = False  # the interpreter takes the same path before and after
     unconfirmed: tuple[str, ...] = ()  # the guesses without which it does not hold; by the engine
 

@@ -134,6 +134,7 @@ def _report(diagnosis: Diagnosis, nodes: set[Node], renames: list[Candidate]) ->
             plan.edits,
             Promise.SAME_LOSSES,
             diagnosis.risk_of_renewing,
+            consequences=stories.after_a_step(diagnosis),
         )
         for plan in plans
     ]

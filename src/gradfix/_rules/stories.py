@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable
 
 from gradfix._autograd.graph import Backward, Damage, Fault, Node, Weight
 from gradfix._autograd.trace import Failure, Trace, span_of
+from gradfix._diagnosis.failures import Diagnosis
 from gradfix._interp.values import Term
 from gradfix._results import Diagram
 from gradfix._rules.model import Story
@@ -87,8 +88,24 @@ def diagram_of(
         loss=backward.term.frame.file.text_of(loss)[:40],
         trains=tuple(name for name in networks if name in trains),
         broken=tuple(name for name in networks if name in spoiled),
+        alternatives=_alternatives(trace, backward, networks, names),
         cut_after=next((name for name in reversed(networks) if is_cut and name in spoiled), None),
     )
+
+
+def _alternatives(
+    trace: Trace, backward: Backward, networks: list[str], names: dict[Node, str]
+) -> tuple[tuple[str, ...], ...]:
+    runs = dict.fromkeys(networks, 0)
+    for node, name in names.items():
+        runs[name] = trace.guards.either(runs[name], backward.reach[node])
+    groups: list[list[str]] = []
+    for name in networks:
+        apart = (g for g in groups if not any(trace.guards.both(runs[name], runs[o]) for o in g))
+        if (group := next(apart, None)) is None:
+            groups.append(group := [])
+        group.append(name)
+    return tuple(tuple(sorted(group)) for group in groups if len(group) > 1)
 
 
 def _network_names(trace: Trace, backward: Backward) -> dict[Node, str]:
@@ -105,3 +122,9 @@ def _network_names(trace: Trace, backward: Backward) -> dict[Node, str]:
         for _, weight in node.layers:
             names.setdefault(weight, name)
     return {node: names[weight] for node, weight in runs.items()}
+
+
+def after_a_step(diagnosis: Diagnosis) -> tuple[str, ...]:
+    """For a fix that computes a value anew."""
+    is_newer = diagnosis.follows_step or bool(diagnosis.failure.steps)
+    return ("The loss then sees the weights as the step before it has updated them.",) * is_newer

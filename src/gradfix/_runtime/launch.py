@@ -58,9 +58,8 @@ class Program:
                 "cells": version.cells,
                 "observed": list(map(str, observed)),
                 "digests": digests,
-                "directory": os.path.realpath(self.directory),
                 "undo": str(undo),
-                "spared": spared(self.environment, folder),
+                "spared": spared(self.environment, folder, self.directory),
             }
             with self._install(folder, plan).open("rb") as journal:
                 records = Records(journal, self.directory)

@@ -55,10 +55,11 @@ def _refuse(folder: Path) -> None:
         )
 
 
-def spared(environment: Mapping[str, str], probe: Path) -> list[str]:
+def spared(environment: Mapping[str, str], probe: Path, directory: Path) -> list[str]:
     """Folders whose changes stay: devices, the probe's own, and caches of downloads and kernels."""
     caches = [environment.get(name) for name in _CACHES]
     caches.append(f"{environment.get('HOME') or Path.home()}/.cache")
     folders = ["/dev", "/proc", "/sys", str(probe), *filter(None, caches)]
     inductor = str(Path(tempfile.gettempdir()).resolve() / "torchinductor_")
-    return [inductor, *(os.path.realpath(folder) + os.sep for folder in folders)]
+    prefixes = [inductor, *(os.path.realpath(folder) + os.sep for folder in folders)]
+    return [p for p in prefixes if not f"{os.path.realpath(directory)}{os.sep}".startswith(p)]

@@ -2,29 +2,20 @@
 
 from __future__ import annotations
 
+import difflib
 import os
 import re
-from collections.abc import Iterator, Sequence
-from difflib import SequenceMatcher
+from collections.abc import Sequence
+from itertools import islice
 from pathlib import Path, PurePosixPath
-from typing import NamedTuple
 
 from gradfix._results import FileChange, GradfixError
 from gradfix._source.patches import PatchError, git_lines, parse, patched
 from gradfix._source.roots import repository_root
 
-_CONTEXT = 3
+_MARGIN = 200  # lines; more than the context, since difflib may slide a change among like lines
 _NO_NEWLINE = "\n\\ No newline at end of file\n"
 _NEEDS_QUOTING = re.compile(r'[\x00-\x1f\x7f"\\]')
-
-
-class _Block(NamedTuple):
-    """`old[start:end]` becomes `new[new_start:new_end]`."""
-
-    start: int
-    end: int
-    new_start: int
-    new_end: int
 
 
 def unified_diff(changes: Sequence[FileChange]) -> bytes:
@@ -66,44 +57,24 @@ def patch_root(changes: Sequence[FileChange]) -> Path | None:
 
 def hunks(old: Sequence[str], new: Sequence[str]) -> str:
     """The body of a diff between two lists of lines that keep their ends."""
-    groups: list[list[_Block]] = []
-    for block in _blocks(old, new):
-        if groups and block.start - groups[-1][-1].end <= 2 * _CONTEXT:
-            groups[-1].append(block)
-        else:
-            groups.append([block])
-    lines = (line for group in groups for line in _hunk(group, old, new))
-    return "".join(line if line.endswith("\n") else line + _NO_NEWLINE for line in lines)
-
-
-def _blocks(old: Sequence[str], new: Sequence[str]) -> Iterator[_Block]:
-    # difflib is slow on long files, so it sees only what lies between the outermost changes.
+    # difflib is slow on long files, so it sees little more than the changes and what lies between.
     shorter = min(len(old), len(new))
     head = next((at for at in range(shorter) if old[at] != new[at]), shorter)
     tail = next((at for at in range(shorter - head) if old[~at] != new[~at]), shorter - head)
-    matcher = SequenceMatcher(None, old[head : len(old) - tail], new[head : len(new) - tail])
-    for tag, *bounds in matcher.get_opcodes():
-        if tag != "equal":
-            yield _Block(*(bound + head for bound in bounds))
+    start, end = max(head - _MARGIN, 0), max(tail - _MARGIN, 0)
+    lines = difflib.unified_diff(old[start : len(old) - end], new[start : len(new) - end])
+    return "".join(
+        _shifted(line, start)
+        if line[0] == "@"
+        else line
+        if line[-1] == "\n"
+        else line + _NO_NEWLINE
+        for line in islice(lines, 2, None)
+    )
 
 
-def _hunk(blocks: Sequence[_Block], old: Sequence[str], new: Sequence[str]) -> Iterator[str]:
-    first, last = blocks[0], blocks[-1]
-    lead, trail = min(_CONTEXT, first.start), min(_CONTEXT, len(old) - last.end)
-    old_range = _range(first.start - lead, last.end + trail)
-    new_range = _range(first.new_start - lead, last.new_end + trail)
-    yield f"@@ -{old_range} +{new_range} @@\n"
-    done = first.start - lead
-    for block in blocks:
-        yield from (" " + line for line in old[done : block.start])
-        yield from ("-" + line for line in old[block.start : block.end])
-        yield from ("+" + line for line in new[block.new_start : block.new_end])
-        done = block.end
-    yield from (" " + line for line in old[done : done + trail])
-
-
-def _range(start: int, end: int) -> str:
-    return f"{start + 1 if end > start else start},{end - start}"
+def _shifted(header: str, by: int) -> str:
+    return re.sub(r"(?<=[-+])\d+", lambda number: str(int(number[0]) + by), header)
 
 
 def _quoted(name: str) -> str:

@@ -10,8 +10,9 @@ from pathlib import Path
 
 from gradfix._results import GradfixError
 from gradfix._source.gitignore import Ignores
+from gradfix._source.history import tracked_files
 from gradfix._source.reading import describe
-from gradfix._source.roots import INSTALL_FOLDERS, project_root
+from gradfix._source.roots import INSTALL_FOLDERS, project_root, repository_root
 
 __all__ = ["Discovery", "discover", "possible_callers", "project_root", "require"]
 
@@ -58,6 +59,7 @@ def discover(
 
     walk = _Walk(sorted(folders), excluded)
     files = named.union(*map(walk.files_under, walk.roots))
+    files.update(walk.tracked_though_ignored())
     return Discovery(
         files=tuple(sorted(files, key=lambda file: file.parts)),
         named=frozenset(named),
@@ -86,6 +88,7 @@ class _Walk:
         self.roots = roots
         self.excluded = excluded
         self.problems: dict[Path, str] = {}
+        self._ignored: set[Path] = set()
 
     def files_under(self, root: Path) -> Iterator[Path]:
         heeds_exclusions = not self.excluded(root)
@@ -100,12 +103,14 @@ class _Walk:
                 ignores = ignores.within(folder, is_repository=".git" in names)
             for entry in entries:
                 is_folder = _is_folder(entry)
-                if not _is_wanted(entry, is_folder, ignores):
+                if not _is_wanted(entry, is_folder):
                     continue
                 path = folder / entry.name
                 if heeds_exclusions and self.excluded(path):
                     continue
-                if entry.is_symlink():
+                if ignores.cover(entry.path, is_folder=is_folder):
+                    self._ignored.add(path)
+                elif entry.is_symlink():
                     yield from self._follow(path)
                 elif is_folder:
                     pending.append((path, ignores))
@@ -113,6 +118,15 @@ class _Walk:
                     yield path
                 else:
                     self.problems[path] = "not a regular file"
+
+    def tracked_though_ignored(self) -> Iterator[Path]:
+        """git goes on tracking a file that a pattern has come to match."""
+        for repository in {repository_root(path.parent) for path in self._ignored}:
+            for file in tracked_files(repository, _ENDINGS) if repository else ():
+                top = next((up for up in (file, *file.parents) if up in self._ignored), None)
+                is_own = top and _SKIPPED_FOLDERS.isdisjoint(file.relative_to(top).parts)
+                if is_own and file.is_file() and file == file.resolve() and not self.excluded(file):
+                    yield file
 
     def _entries(self, folder: Path) -> list[os.DirEntry[str]]:
         try:
@@ -142,7 +156,6 @@ def _is_folder(entry: os.DirEntry[str]) -> bool:
         return False
 
 
-def _is_wanted(entry: os.DirEntry[str], is_folder: bool, ignores: Ignores) -> bool:
+def _is_wanted(entry: os.DirEntry[str], is_folder: bool) -> bool:
     name = entry.name
-    wanted = name not in _SKIPPED_FOLDERS if is_folder else name.lower().endswith(_ENDINGS)
-    return wanted and not ignores.cover(entry.path, is_folder=is_folder)
+    return name not in _SKIPPED_FOLDERS if is_folder else name.lower().endswith(_ENDINGS)

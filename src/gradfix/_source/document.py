@@ -5,18 +5,18 @@ from __future__ import annotations
 import ast
 import re
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
-from gradfix._source import encoding, parsing, reserved
-from gradfix._source.magics import Masked, mask_magics
+from gradfix._source import encoding, parsing, pastes, reserved
+from gradfix._source.magics import Masked, mask_magics, written_module
 from gradfix._source.reading import UnreadableError, check_size, is_notebook, read_bytes
 from gradfix._source.span import Splice
-from gradfix._source.text import LINE_END, apply_splices, narrowed, opener_for
+from gradfix._source.text import LINE_END, apply_splices, narrowed, opener_for, splices_between
 
 __all__ = ["Document", "Position", "UnreadableError", "read_bytes"]
 
@@ -91,9 +91,13 @@ class Document:
         if is_notebook(path):
             return _join_cells(path, data)
         source = encoding.decode(data)
-        opener = opener_for(source)
-        part = Part(source, len(opener), 1 + bool(opener))
-        return cls(path, data, opener + reserved.renamed(source), (), (part,))
+        code = reserved.renamed(source)
+        pasted = pastes.as_python(code) or Masked(code, (), ())
+        opener = opener_for(pasted.code)
+        first_line = 1 + bool(opener)
+        part = Part(source, len(opener), first_line, None, pasted.masks)
+        repeated = _repeated_lines(source, pasted, first_line)
+        return cls(path, data, opener + pasted.code, (), (part,), tuple(repeated))
 
     @cached_property
     def lines(self) -> list[str]:
@@ -142,7 +146,11 @@ class Document:
             data = splice_cells(self.data, {p.cell: s for p, s in changes.items() if p.cell})
         else:
             part = self._parts[0]
-            data = encoding.splice_bytes(self.data, part.source, changes.get(part, []))
+            own, code = changes.get(part, []), self.text[part.start :]
+            if pastes.has_prompts(part.source, code):
+                pasted = pastes.with_prompts(part.source, code, apply_splices(code, own))
+                own = splices_between(part.source, pasted)
+            data = encoding.splice_bytes(self.data, part.source, own)
         result = Document.from_bytes(self.path, data)
         wanted = apply_splices(self.text, ordered)
         # A cell that has been emptied leaves `text`, and takes its separator along.
@@ -189,14 +197,37 @@ def _as_python(cell: str) -> Masked | None:
     return python
 
 
+def _repeated_lines(source: str, python: Masked, first_line: int) -> Iterator[range]:
+    for stretch in python.repeated:
+        first, last = (first_line + len(LINE_END.findall(source, 0, at)) for at in stretch)
+        yield range(first, last + (stretch[1] < len(source)))
+
+
+def _without_own_imports(python: Masked, written: Collection[str]) -> Masked:
+    """What an earlier cell has written to a file is defined already, since the cells are joined."""
+    imports = re.finditer(
+        r"(?m)^[ \t]*(from ([\w.]+) import [\w, *]+?)[ \t]*(?=[#\r\n])", python.code
+    )
+    masks = [
+        Splice(*match.span(1), "...".ljust(len(match[1])))
+        for match in imports
+        if match[2].rpartition(".")[2] in written and " as " not in match[1]
+    ]
+    code = apply_splices(python.code, masks)
+    return Masked(code, (*python.masks, *(mask[:2] for mask in masks)), python.repeated)
+
+
 def _join_cells(path: Path, data: bytes) -> Document:
     from gradfix._source.notebook import code_cells
 
     pieces: list[str] = []
-    parts, masked, repeated = [], [], []
+    parts, masked, repeated = [], [], list[range]()
     size, line = 0, 1
-    for cell, written in code_cells(data).items():
-        source = written + "\n"
+    cells, modules = code_cells(data), set[str]()
+    for cell, written in cells.items():
+        source, module = written + "\n", written_module(written)
+        if module and any(re.search(rf"import {module}\b", other) for other in cells.values()):
+            continue  # its callers reach it by a name that the joined cells would not have
         check_size(size + len(source))
         try:
             python = _as_python(source)
@@ -205,13 +236,13 @@ def _join_cells(path: Path, data: bytes) -> Document:
             continue
         if python is None:
             continue
+        python = _without_own_imports(python, modules) if modules else python
+        modules.update([module] if module else ())
         opener = opener_for(python.code)
         lead = (_CELL_SEPARATOR if pieces else "") + opener
         first_line = line + len(LINE_END.findall(lead))
         parts.append(Part(source, size + len(lead), first_line, cell, python.masks))
-        for stretch in python.repeated:
-            first, last = (first_line + len(LINE_END.findall(source, 0, at)) for at in stretch)
-            repeated.append(range(first, last + (stretch[1] < len(source))))
+        repeated += _repeated_lines(source, python, first_line)
         pieces.append(lead + python.code)
         size += len(pieces[-1])
         line = first_line + len(LINE_END.findall(source))

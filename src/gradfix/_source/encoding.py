@@ -3,18 +3,12 @@
 from __future__ import annotations
 
 import codecs
-import re
+import tokenize
 from collections.abc import Iterable, Sequence
 
 from gradfix._source.reading import UnreadableError
 from gradfix._source.span import Splice
 from gradfix._source.text import LINE_END, apply_splices, narrowed
-
-# PEP 263: on the first line, or on the second after a blank line or a comment.
-_DECLARATION = re.compile(
-    rb"(?:[ \t\f]*+(?:#[^\r\n]*+)?(?:\r\n|\r|\n))??[ \t\f]*+#[^\r\n]*?coding[:=][ \t]*([-\w.]+)"
-)
-_EDITOR_SUFFIX = re.compile(r"(?i)^(utf[-_]8|latin[-_]1|iso[-_]8859[-_]1)[-_].*")
 
 
 def split_bom(data: bytes) -> tuple[bytes, bytes]:
@@ -60,14 +54,14 @@ def splice_bytes(data: bytes, source: str, splices: Sequence[Splice]) -> bytes:
 
 
 def _codec(body: bytes) -> str:
-    declaration = _DECLARATION.match(body)
-    if declaration is None:
-        return "utf-8"
-    name = declaration[1].decode()
+    # Lines that are not yet known to be UTF-8 would be refused, whatever they declare.
+    lines = (
+        line.decode("ascii", "replace").encode() for line in body[:4096].splitlines(keepends=True)
+    )
     try:
-        return codecs.lookup(_EDITOR_SUFFIX.sub(r"\1", name)).name
-    except LookupError as error:
-        raise UnreadableError(f"bad encoding: {name} is unknown") from error
+        return codecs.lookup(tokenize.detect_encoding(lambda: next(lines, b""))[0]).name
+    except SyntaxError as error:
+        raise UnreadableError(f"bad encoding: {error.msg.rpartition(' ')[2]} is unknown") from error
 
 
 def _byte_offsets(body: bytes, codec: str, offsets: Iterable[int]) -> dict[int, int]:

@@ -41,9 +41,9 @@ class Ignores(NamedTuple):
         return False
 
     def _with(self, folder: Path, file: Path) -> Ignores:
-        patterns = Patterns.of(_lines(file))
+        patterns = Patterns(_lines(file))
         prefix = len(str(folder).rstrip(os.sep)) + 1
-        return Ignores(((prefix, patterns), *self.layers)) if patterns.patterns else self
+        return Ignores(((prefix, patterns), *self.layers)) if patterns else self
 
 
 def _exclude_file(repository: Path) -> Path:

@@ -1,4 +1,4 @@
-"""Asks git which files have changed, and how."""
+"""Asks git which files it tracks, and which have changed."""
 
 from __future__ import annotations
 
@@ -47,6 +47,16 @@ def changes_against(ref: str, paths: Sequence[Path]) -> tuple[list[FileChange], 
         elif status != "A":
             others.append(name)
     return changes, others
+
+
+def tracked_files(root: Path, endings: Iterable[str]) -> list[Path]:
+    """None, where git is missing or refuses."""
+    patterns = (f":(icase)*{ending}" for ending in endings)
+    try:
+        names = _git(root, "-c", "core.fsmonitor=false", "ls-files", "-z", "--", *patterns)
+    except GradfixError:
+        return []
+    return [root / name for name in names.split("\0") if name]
 
 
 def _commit(ref: str, root: Path) -> str:

@@ -12,7 +12,7 @@ from gradfix._source.reading import is_notebook
 _STATEMENT = (
     rb"(?:from[ \t]+(\.*)([\w.]*)[ \t]+import[ \t]*(\([^)]*|[\w, \t*]*)|import[ \t]+([\w., \t]+))"
 )
-_IN_SCRIPT = re.compile(rb"[ \t]*" + _STATEMENT)
+_IN_SCRIPT = re.compile(rb"(?:>>> )?[ \t]*" + _STATEMENT)
 _IN_NOTEBOOK = re.compile(rb'(?:"|\\n)[ \t]*' + _STATEMENT)
 _ALL = 1 << 30
 _FIRST_WORDS = re.compile(rb"(?:^|[(,])\s*([\w.]+)")

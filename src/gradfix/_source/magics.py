@@ -35,11 +35,11 @@ class Masked(NamedTuple):
     repeated: tuple[tuple[int, int], ...]  # the stretches that `timeit` runs over and over
 
 
-def mask_magics(source: str) -> Masked | None:
-    """None for a cell in another language."""
+def mask_magics(source: str, *, is_script: bool = False) -> Masked | None:
+    """None for a cell in another language. A script is an export, with its cells run together."""
     masks, repeated, at = [], [], 0
-    while header := _CELL_MAGIC.match(source, at):
-        if header[1] not in _WRAPS_PYTHON:
+    while not is_script and (header := _CELL_MAGIC.match(source, at)):
+        if header[1] not in _WRAPS_PYTHON and not written_module(header[0]):
             return None
         start, at = header.start(1) - len("%%"), header.end()
         if _repeats(header[0].lstrip()[1:]):
@@ -65,6 +65,12 @@ def mask_magics(source: str) -> Masked | None:
     return Masked(
         apply_splices(source, masks), (*preamble, *(mask[:2] for mask in masks)), tuple(repeated)
     )
+
+
+def written_module(cell: str) -> str | None:
+    """The name of the module that a `%%writefile` cell writes."""
+    match = re.match(r"""\s*%%(?:write)?file\s+(?:-a\s+)?['"]?(?:\S*/)?([\w-]+)\.py\b""", cell)
+    return match[1] if match else None
 
 
 def _repeats(magic: str) -> bool:

@@ -65,13 +65,21 @@ def _cause(error: SyntaxError, text: str, hidden_lines: int) -> str:
         return f"nested too deeply on {where}: over the limit of 200 brackets"
     if error.msg.startswith("too many levels of indentation"):
         return f"nested too deeply on {where}: over the limit of 99 levels of indentation"
-    if not isinstance(error, IndentationError):
-        if re.search(_PYTHON_2, line):
-            return f"Python 2 syntax on {where}: {error.msg}"
-        if re.search(_NEWER, line) or error.msg.startswith("f-string"):
-            running = f"{sys.version_info.major}.{sys.version_info.minor}"
-            return (
-                f"syntax error on {where}: {error.msg} "
-                f"(it may be newer syntax than Python {running}, which runs gradfix)"
-            )
+    if "U+00A0" in error.msg or "U+200B" in error.msg:
+        return (
+            f"syntax error on {where}: a no-break or zero-width space, as a copy from a web page "
+            "leaves it; replace those with plain spaces"
+        )
+    if isinstance(error, IndentationError):
+        is_flat = not re.search(r"(?m)^[ \t]+\S", text) and "expected an indented" in error.msg
+        cure = "; no line is indented, so copy the code again from its source" * is_flat
+        return f"syntax error on {where}: {error.msg}{cure}"
+    if re.search(_PYTHON_2, line):
+        return f"Python 2 syntax on {where}: {error.msg} (port the file to Python 3 first)"
+    if re.search(_NEWER, line) or error.msg.startswith("f-string"):
+        running = f"{sys.version_info.major}.{sys.version_info.minor}"
+        return (
+            f"syntax error on {where}: {error.msg} (it may be newer syntax than Python {running}, "
+            "which runs gradfix; if so, install gradfix under a newer one)"
+        )
     return f"syntax error on {where}: {error.msg}"

@@ -88,6 +88,9 @@ def _changes(patch: bytes, directory: Path) -> list[FileChange]:
     is_converted = _CRLF_HUNK_HEADER.search(text) is not None  # by an editor on Windows
     if is_converted or text.partition("\n")[0].endswith("\r"):
         text = text.replace("\r\n", "\n")
+    if text and not text.endswith("\n"):  # an editor or a shell has trimmed it
+        is_crlf = text.rpartition("\n")[0].endswith("\r") and not text.endswith("\r")
+        text += "\r\n" if is_crlf else "\n"
     changes: dict[Path, FileChange] = {}
     for file in _whole(text):
         name = _name(file)

@@ -50,10 +50,11 @@ class Project:
         paths: Iterable[Path],
         given: Mapping[Path, bytes],
         installed: Collection[str] = (),
+        earlier: dict[Path, SourceFile] | None = None,
     ) -> None:
         """The examples of a library in `installed` get the installed one, not that in `src`."""
         self.root = root
-        self._installed = installed
+        self._installed, self._earlier = installed, earlier
         self.paths = list(paths)
         self.problems: dict[Path, str] = {}
         self._bytes = dict(given)
@@ -83,14 +84,19 @@ class Project:
     def parsed(self, path: Path) -> SourceFile | None:
         if path in self._edited:
             return self._edited[path]
+        known = self._earlier.get(path) if self._earlier and path not in self._parsed else None
+        if known and known.document.data == self.data(path):
+            self._parsed[path] = known
         if path not in self._parsed:
             self._parsed[path] = None
             try:
                 document = Document.from_bytes(path, self.data(path))
                 if path not in self.problems:
-                    self._parsed[path] = SourceFile(path, document, document.parse())
+                    self._parsed[path] = file = SourceFile(path, document, document.parse())
+                    if self._earlier is not None:
+                        self._earlier[path] = file
             except UnreadableError as error:
-                self.problems[path] = str(error)
+                self.problems.setdefault(path, str(error))
         return self._parsed[path]
 
     def forget_trees(self) -> None:

@@ -23,7 +23,7 @@ def is_notebook(path: Path) -> bool:
 def check_size(size: int, *, notebook: bool = False) -> None:
     limit = MAX_NOTEBOOK_SIZE if notebook else MAX_CODE_SIZE
     if size > limit:
-        kind = "a notebook" if notebook else "code"
+        kind = "a notebook; clear its outputs" if notebook else "code"
         raise UnreadableError(f"too large: over the limit of {limit // MEGABYTE} MB for {kind}")
 
 

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import os
+import secrets
 import stat
-import tempfile
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
@@ -12,6 +12,7 @@ from pathlib import Path
 
 from gradfix._results import FileChange, Finding
 from gradfix._source.reading import UnreadableError, describe, read_bytes
+from gradfix._source.signals import unwinding
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,17 @@ def write_changes(
         written += outcome.written
         left += outcome.left
     return Outcome(tuple(written), tuple(left))
+
+
+def replace_file(path: Path, data: bytes) -> None:
+    """If this raises, a regular file is as it was."""
+    target = Path(os.path.realpath(path))
+    if not target.is_file() or not os.access(target.parent, os.W_OK):
+        path.write_bytes(data)
+        return
+    with unwinding(), ExitStack() as cleanup:
+        target.open("ab").close()  # refuses what is read-only
+        _sibling(target, target.stat(), data, cleanup).replace(target)
 
 
 def tied_files(findings: Sequence[Finding]) -> list[frozenset[Path]]:
@@ -75,7 +87,7 @@ class _Staged:
 
 
 def _write_together(batch: Sequence[FileChange]) -> Outcome:
-    with ExitStack() as cleanup:
+    with unwinding(), ExitStack() as cleanup:
         staged: list[_Staged] = []
         try:
             for change in batch:
@@ -110,9 +122,11 @@ def _stage(change: FileChange, cleanup: ExitStack, *, keep_old: bool) -> _Staged
 
 def _sibling(target: Path, status: os.stat_result, data: bytes, cleanup: ExitStack) -> Path:
     """A new file beside `target`, with its owner, attributes and mode."""
-    descriptor, name = tempfile.mkstemp(prefix=".gradfix-", suffix=".tmp", dir=target.parent)
-    sibling = Path(name)
-    cleanup.callback(_discard, sibling)
+    sibling = target.with_name(f".gradfix-{secrets.token_hex(8)}.tmp")
+    cleanup.callback(_discard, sibling)  # first, since a signal may come at any moment
+    descriptor = os.open(
+        sibling, os.O_WRONLY | os.O_CREAT | os.O_EXCL | getattr(os, "O_BINARY", 0), 0o600
+    )
     with os.fdopen(descriptor, "wb") as file:
         file.write(data)
         file.flush()

@@ -5,14 +5,14 @@ from __future__ import annotations
 import functools
 import re
 from dataclasses import replace
+from enum import Enum, auto
 
-from gradfix._interp.tags import Tag, auto
 from gradfix._torch import probed, spellings
 from gradfix._torch.probed import RESULT, Form, Operation
 from gradfix._torch.spellings import words
 
 
-class Effect(Tag):
+class Effect(Enum):
     COMPUTES = auto()  # a result may have a graph
     DETACH = auto()  # no graph, and shares its input's memory
     COPY = auto()  # no graph, same numbers

@@ -258,6 +258,7 @@ class GitLab(Fake):
         return {key: getattr(pull, own) for key, own in _GITLAB_FIELDS.items()} | {
             "id": 9_000 + pull.number,
             "iid": pull.number,
+            "sha": pull.last_commit,
             "state": "opened" if pull.state == "open" else pull.state,
             "web_url": f"{self.url}/{self.owner}/{name}/-/merge_requests/{pull.number}",
             "source_project_id": 2 if pull.is_from_fork else 1,

@@ -67,8 +67,8 @@ def running_gitea(program):
             assert done.returncode == 0, done.stdout + done.stderr
             return done.stdout.strip()
 
-        def token(label, scopes):
-            words = f"--username lab --token-name {label} --scopes {scopes} --raw"
+        def token(label, scopes, user="lab"):
+            words = f"--username {user} --token-name {label} --scopes {scopes} --raw"
             return run(f"admin user generate-access-token {words}")
 
         run("migrate")
@@ -81,6 +81,11 @@ def running_gitea(program):
             token("bot", "write:repository,write:issue"),
             token("reader", "read:repository"),
         ]
+        run(
+            "admin user create --username guest --email guest@example.invalid --random-password "
+            "--must-change-password=false"
+        )
+        tokens.append(token("bot", "write:repository,write:issue,read:user", "guest"))
         log = home / "web.log"
         with log.open("wb") as output:
             process = subprocess.Popen([*command, "web"], stdout=output, stderr=output, **how)
@@ -98,7 +103,8 @@ def running_gitea(program):
 class Gitea:
     kind, owner = "gitea", "lab"
 
-    def __init__(self, url, admin_token, token, read_only_token):
+    def __init__(self, url, admin_token, token, read_only_token, guest_token):
+        self.guest_token = guest_token
         self.url, self.token, self.read_only_token = url, token, read_only_token
         self.client = httpx.Client(
             base_url=f"{url}/api/v1",

@@ -28,6 +28,7 @@ class Pull:
     head: str = BRANCH
     state: str = "open"  # or closed, or merged
     is_from_fork: bool = False
+    last_commit: str | None = None
     comments: list[str] = field(default_factory=list)
 
 

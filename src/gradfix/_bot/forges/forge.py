@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
@@ -24,6 +25,7 @@ class Pull:
     body: str
     base: str
     url: str
+    last_commit: str | None = None  # where the forge keeps that for good
 
 
 class Forge(ABC):
@@ -33,13 +35,44 @@ class Forge(ABC):
 
     def __init__(self, api: Api, project: str) -> None:
         self._api, self._project = api, project
+        self._source = project  # where the bot's branch is
+
+    def use_fork(self, *, may_make: bool) -> str | None:
+        """The path of the user's fork; None if there is none, and none may be made."""
+        try:
+            fork = self._own_fork() or (self._new_fork() if may_make else None)
+        except (KeyError, TypeError, AttributeError) as error:
+            raise GradfixError("the API's answer has an unknown form; check --forge") from error
+        if fork is not None and not re.fullmatch(r"\w[\w.-]*(/(?!\.\.?(/|$))[\w.-]+)+", fork):
+            raise GradfixError("the forge names the fork in a way that is no path")
+        self._source = fork or self._source
+        return fork
+
+    @abstractmethod
+    def _own_fork(self) -> str | None: ...
+
+    def _new_fork(self) -> str:
+        return str(self._api.post(f"/repos/{quote(self._project)}/forks", {})["full_name"])
+
+    def refuses_pushes(self) -> bool:
+        """Whether the API says so, where a rehearsed push would not."""
+        return False
+
+    def was_closed_by_deletion(self, pull: Pull) -> bool:
+        """Whether it is known that the deletion of its branch closed it."""
+        return False
+
+    def _is_from_source(self, head: Any, base: Any) -> bool:
+        if self._source == self._project:
+            return bool(head and head["id"] == base["id"])
+        return bool(head and head["full_name"] == self._source)
 
     @staticmethod
     @abstractmethod
     def headers(token: Token) -> dict[str, str]: ...
 
     def pulls(self) -> list[Pull]:
-        """All that were ever opened from the bot's branch, newest first. A fork's do not count."""
+        """All that were ever opened from the bot's own branch, newest first."""
         try:
             items = self._api.pages(self._collection, self._query())
             pulls = [self._pull(item) for item in items if self._is_from_branch(item)]
@@ -52,7 +85,7 @@ class Forge(ABC):
         attempt = 1
         while True:
             try:
-                return self._pull(self._api.post(self._collection, self._new(base, title, body)))
+                return self._pull(self._api.post(self._opening, self._new(base, title, body)))
             except ApiError as error:
                 # Gitea answers 404 until it has noticed the push. 409 and 422 may be duplicates.
                 is_worth_a_retry = error.is_uncertain or error.status == 404
@@ -85,6 +118,10 @@ class Forge(ABC):
     def _collection(self) -> str:
         return f"/repos/{quote(self._project)}/pulls"
 
+    @property
+    def _opening(self) -> str:
+        return self._collection
+
     @abstractmethod
     def _query(self) -> dict[str, str]: ...
 
@@ -92,7 +129,8 @@ class Forge(ABC):
     def _is_from_branch(self, item: Any) -> bool: ...
 
     def _new(self, base: str, title: str, body: str) -> dict[str, str]:
-        return {"head": BRANCH, "base": base, "title": title, "body": body}
+        owner = "" if self._source == self._project else f"{self._source.partition('/')[0]}:"
+        return {"head": owner + BRANCH, "base": base, "title": title, "body": body}
 
     def _pull(self, item: Any) -> Pull:
         return Pull(

@@ -1,6 +1,8 @@
 """Gitea and Forgejo."""
 
+from datetime import datetime
 from typing import Any
+from urllib.parse import quote
 
 from gradfix._bot import patience
 from gradfix._bot.api import ApiError
@@ -10,7 +12,10 @@ from gradfix._bot.tokens import Token
 
 
 class Gitea(Forge):
-    NEEDS = "the scopes `write:repository` and `write:issue`, and a user with write access"
+    NEEDS = (
+        "the scopes `write:repository` and `write:issue`, and a user with write access; "
+        "for --fork, `read:user` too"
+    )
 
     @staticmethod
     def headers(token: Token) -> dict[str, str]:
@@ -33,4 +38,21 @@ class Gitea(Forge):
     def _is_from_branch(self, item: Any) -> bool:
         head, base = item["head"], item["base"]
         # Once the branch is deleted, only `label` still names it.
-        return bool(head["label"] == BRANCH and head["repo_id"] == base["repo_id"])
+        return bool(head["label"] == BRANCH) and self._is_from_source(head["repo"], base["repo"])
+
+    def _own_fork(self) -> str | None:
+        login = self._api.get("/user")["login"]
+        forks = self._api.pages(f"/repos/{quote(self._project)}/forks", {"limit": "50"})
+        return next((fork["full_name"] for fork in forks if fork["owner"]["login"] == login), None)
+
+    def refuses_pushes(self) -> bool:
+        """Gitea lets any reader begin a push, and decides when the data has come."""
+        return not self._api.get(f"/repos/{quote(self._source)}")["permissions"]["push"]
+
+    def was_closed_by_deletion(self, pull: Pull) -> bool:
+        """Gitea then logs both at once. A person who closes it, and then deletes it, is slower."""
+        events = self._api.get(f"/repos/{quote(self._project)}/issues/{pull.number}/timeline")
+        times = {e["type"]: datetime.fromisoformat(e["created_at"]) for e in events or () if e}
+        if not {"close", "delete_branch"} <= times.keys():
+            return False
+        return abs(times["delete_branch"] - times["close"]).total_seconds() <= 1

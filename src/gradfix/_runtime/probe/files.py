@@ -26,8 +26,8 @@ _LARGEST_MAP = 64 << 20  # that is copied
 _F_GETPATH = 50  # macOS
 
 
-def protect(folder: str, spared: list[str], directory: str) -> None:
-    keeper = _Keeper(Path(folder), tuple(spared), directory)
+def protect(folder: str, spared: list[str]) -> None:
+    keeper = _Keeper(Path(folder), tuple(spared))
     handlers: dict[str, Callable[..., None]] = {
         "open": lambda path, _, flags: keeper.opening(path, flags),
         "os.truncate": lambda path, _: keeper.opening(path, os.O_WRONLY),
@@ -84,8 +84,8 @@ def _map_privately(numpy: Any) -> None:
 
 
 class _Keeper:
-    def __init__(self, folder: Path, spared: tuple[str, ...], directory: str) -> None:
-        self._folder, self._spared, self._directory = folder, spared, directory + os.sep
+    def __init__(self, folder: Path, spared: tuple[str, ...]) -> None:
+        self._folder, self._spared = folder, spared
         self._settled: set[Path] = set()  # what stands there now is the run's own, or is kept
         self._busy = threading.local()
         self._log = -1
@@ -176,8 +176,7 @@ class _Keeper:
             self._note("moved", path, kept=kept.name)
 
     def _is_exempt(self, path: Path) -> bool:
-        name = str(path)
-        is_spared = name.startswith(self._spared) and not name.startswith(self._directory)
+        is_spared = str(path).startswith(self._spared)
         return is_spared or path in self._settled or self._folder in (path, *path.parents)
 
     def _new_name(self, path: Path) -> Path:

@@ -21,7 +21,7 @@ def start(folder: str) -> None:
     # The supervisor sees by this mapping that a process has the probe, so it must outlast Python.
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(sign))
     journal = Journal(plan["journal"])
-    files.protect(plan["undo"], plan["spared"], plan["directory"])
+    files.protect(plan["undo"], plan["spared"])
     journal.write("start")
     observer = Observer(journal) if plan["observed"] else None
     sources.serve(plan["sources"], plan["observed"], plan["marker"], journal)

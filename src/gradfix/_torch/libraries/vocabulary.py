@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from enum import Enum, auto
 
-from gradfix._interp.tags import Tag, auto
 
-
-class Does(Tag):
+class Does(Enum):
     READS = auto()  # gives no graph, keeps none, and changes nothing that autograd notices
     COMPUTES = auto()  # gives one tensor, passes gradients to all its inputs, and keeps none
     MAY_VIEW = auto()  # the same, but it saves none of them, and may give the first or a view of it

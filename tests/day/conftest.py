@@ -1,0 +1,1 @@
+from run.conftest import commit, gradfix, warm, write  # noqa: F401
