@@ -174,12 +174,12 @@ def test_the_commit(new_repository, bot, monkeypatch):
 @pytest.mark.parametrize("server", ["github"], indirect=True)
 def test_a_long_body_is_cut_and_still_remembers_every_fix(new_repository, bot):
     folder = "/".join(["é" * 100] * 3)
-    repository = new_repository({f"{folder}/{number}.py": FAULTY for number in range(60)})
+    repository = new_repository({f"{folder}/{number}.py": FAULTY for number in range(90)})
     assert bot(repository)["action"] == "opened"
     (pull,) = repository.pulls()
     assert 60_000 < len(pull.body.encode()) <= 65_536
     assert "cut to fit" in pull.body
-    assert len(read_marker(pull.body).fixes) == 60
+    assert len(read_marker(pull.body).fixes) == 90
 
 
 def test_fixes_beyond_the_most_wait_for_the_next_pull_request(new_repository, bot, monkeypatch):

@@ -74,7 +74,7 @@ def test_the_whole_text():
         render_markdown(whole, declined={"2"})
         == """\
 gradfix repairs 1 autograd mistake in 1 file, and leaves 3 for you to judge. \
-No backward pass is in sight.
+**As it stands, training crashes.** 3 causes of that will remain. No backward pass is in sight.
 
 ## Fixes
 

@@ -43,9 +43,11 @@ def test_the_command_reaches_neither_the_commit_nor_the_token(
     server, new_repository, bot, tmp_path, monkeypatch
 ):
     repository = new_repository({"train.py": UNTIDY + FAULTY, "notes.txt": "kept"})
-    seen, settings = tmp_path / "seen.json", (Path.home() / ".gitconfig").read_text()
+    seen, settings = tmp_path / "told/seen.json", (Path.home() / ".gitconfig").read_text()
     monkeypatch.setenv("DEPLOY_URL", f"user:{server.token}@forge")
     monkeypatch.setenv("DATA", "kept")
+    monkeypatch.setenv("XDG_CACHE_HOME", str(seen.parent))  # so that the file is not taken away
+    seen.parent.mkdir()
     assert bot(repository, "--verify", f"{COMMAND} {seen}")["action"] == "opened"
     assert repository.proposed("train.py").decode() == UNTIDY + CLEAN
     assert repository.git("diff", "--name-only", "main", "FETCH_HEAD") == "train.py"
@@ -110,7 +112,7 @@ def test_the_report_closes_no_issue_and_quotes_no_token(server, new_repository, 
     bot(repository, "--verify", f"{COMMAND} 'closes #1' {server.token}")
     body = repository.pulls()[0].body
     assert "closes #1" not in body
-    assert "'closes #1' ***" in body.replace("\N{WORD JOINER}", "")
+    assert "closes" not in body.replace("\N{WORD JOINER}", "")
     assert server.token not in body
 
 

@@ -2,7 +2,6 @@
 
 import json
 import shutil
-import subprocess
 from pathlib import Path
 
 import pytest
@@ -86,8 +85,7 @@ def test_alternatives_share_a_box(gradfix, tmp_path):
 def test_a_change_anywhere_in_the_story_counts(gradfix, commit, write, tmp_path):
     shutil.copytree(FAULTS / "changed-helper", tmp_path, dirs_exist_ok=True)
     faulty = (tmp_path / "losses.py").read_text()
-    gradfix("apply")
-    subprocess.run(["cp", FAULTS / "changed-helper/a_train.py", tmp_path], check=True)
+    write({"losses.py": faulty.replace("return G(z)", "return G(z).detach()")})
     commit()
     write({"losses.py": faulty})
     assert gradfix("check", "--changed-since", "HEAD").status == 1

@@ -105,7 +105,7 @@ def test_a_prerequisite_further_down_is_asked_first(project):
     project.write("train.py", SOUND[:start] + shared + early_step + SOUND[end:])
     findings = project.run("check", "--output-format", "json").json["findings"]
     (root,) = [finding for finding in findings if not finding["fix"]["requires"]]
-    assert root != findings[0]
+    assert root["line"] > min(finding["line"] for finding in findings)
     with Terminal(project, "apply", "-i") as terminal:
         assert f"train.py:{root['line']}:{root['column']}:" in terminal.question()
 

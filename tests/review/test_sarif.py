@@ -102,7 +102,7 @@ def test_a_fix_that_needs_another_is_told_but_not_offered(project):
     project.write("train.py", FAULTY)
     detach, retain, _ = results(project)
     assert "fixes" not in retain
-    assert retain["properties"]["fixRequires"] == list(detach["partialFingerprints"].values())
+    assert retain["properties"]["fixRequires"] == [detach["partialFingerprints"]["gradfixId/v1"]]
     assert "Drop `retain_graph=True`" in retain["message"]["text"]
 
 

@@ -78,7 +78,7 @@ SURROUNDINGS = {
         "    d_loss = criterion(discriminator(fake.detach()), zeros)\n",
         "",
     ),
-    "cut-gradient": (CLEARED_GAN + FAKE, ""),
+    "cut-gradient": (GAN + FAKE, ""),
     "graph-hoarding": (CLEARED + LOSS, "print(total)\n"),
     "inplace-on-leaf": (
         "weight = torch.ones(4, requires_grad=True)\n"

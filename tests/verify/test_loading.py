@@ -14,7 +14,7 @@ from verify.programs import TRAIN, result_of, ruling, write
 
 from gradfix._runtime import probe
 from gradfix._runtime.launch import Program
-from gradfix._runtime.marks import prepare
+from gradfix._runtime.marks import Version, prepare
 from gradfix._runtime.verification import verify
 
 EDIT = ("'old'", "'new'")
@@ -160,5 +160,5 @@ def test_a_python_that_ignores_the_probe_is_named(tmp_path):
 )
 def test_ways_to_fail(tmp_path, python, ending, error):
     write(tmp_path, {"train.py": f"import os, sys\n{ending}"})
-    run = Program([python, "train.py"], tmp_path, 5, 60, os.environ).run({})
+    run = Program([python, "train.py"], tmp_path, 5, 60, os.environ).run(Version())
     assert str(run.failure) == error

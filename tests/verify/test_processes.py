@@ -12,6 +12,7 @@ from verify.programs import CALL, REGRESSION, TRAIN, result_of, ruling, try_fix,
 
 from gradfix._results import GradfixError
 from gradfix._runtime.launch import Program
+from gradfix._runtime.marks import Version
 from gradfix._runtime.verification import verify
 
 # It ignores SIGTERM, and starts one child in its own group and one in a new session.
@@ -47,7 +48,7 @@ def eventually(condition):
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux hands orphans to the supervisor")
 def test_children_do_not_outlive_a_program_that_ends(tmp_path):
     write(tmp_path, {"train.py": STUBBORN})
-    assert Program(TRAIN, tmp_path, 5, 60, os.environ).run({}).ending == "finished"
+    assert Program(TRAIN, tmp_path, 5, 60, os.environ).run(Version()).ending == "finished"
     assert not survivors(tmp_path)
 
 
@@ -62,7 +63,7 @@ def test_semaphores_do_not_outlive_a_program_that_is_killed(tmp_path):
         os.kill(os.getpid(), 9)
     """
     write(tmp_path, {"train.py": source})
-    Program(TRAIN, tmp_path, 5, 60, os.environ).run({})
+    Program(TRAIN, tmp_path, 5, 60, os.environ).run(Version())
     assert not Path((tmp_path / "told").read_text()).exists()
 
 
