@@ -41,3 +41,11 @@ def test_case(manifest, tmp_path, tmp_path_factory, observe, warm):
     ours, theirs = trained(tmp_path), trained(accepted)
     assert (ours.failure, ours.length) == (None, theirs.length)
     assert first_difference(gaps(ours, theirs)) is None
+
+
+def test_the_readme_shows_a_real_report(tmp_path, gradfix, warm):
+    root = Path(__file__).parents[2]
+    case = root / "fixtures/wired/vocoder-phases-by-name/before"
+    shutil.copytree(case, tmp_path, dirs_exist_ok=True)
+    done = gradfix("check", "--run", "python train.py")
+    assert f"```text\n{done.err}{done.out}```" in (root / "README.md").read_text()
