@@ -99,4 +99,5 @@ def load_ipython_extension(shell: Any) -> None:
 
 
 def unload_ipython_extension(shell: Any) -> None:
+    """Called by `%unload_ext gradfix`."""
     shell.events.unregister("post_run_cell", shell.user_ns_hidden.pop("_gradfix"))

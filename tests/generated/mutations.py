@@ -304,6 +304,13 @@ class Mutator:
         within[index:index] = parse(form.replace("{}", network))
         return True
 
+    def renew_network(self) -> bool:
+        """Make it a second time, so that its optimizer holds the old one's weights."""
+        start = f"{self.choices.among(self.cast.networks)} = "
+        made = [line for line in self.cast.setup if line.startswith(start)]
+        self.cast.setup += made[:1]
+        return bool(made)
+
     def drop_backward(self) -> bool:
         if (place := self._statement(r"\.backward\(")) and len(place[0]) > 1:
             del place[0][place[1]]
@@ -342,6 +349,7 @@ _CHANGES = (
     Mutator.skip_rest,
     Mutator.freeze,
     Mutator.log,
+    Mutator.renew_network,
     *[Mutator.slip_in_loss, Mutator.slip_in_weights] * 2,
     Mutator.drop_backward,
 )

@@ -4,6 +4,16 @@ from rules.checks import check_near_miss, check_rewrite
 RULE = "cut-gradient"
 
 NEAR_MISSES = {
+    "a teacher in eval mode is listed in the optimizer": """
+        both = torch.optim.SGD([*G.parameters(), *D.parameters()], lr=0.1)
+        D.eval()
+        for x in batches:
+            with torch.no_grad():
+                target = D(x)
+            both.zero_grad()
+            F.mse_loss(G(x), target).backward()
+            both.step()
+        """,
     "an advantage weighs what an unseen caller gives": """
         def update(log_probs, batch, rewards):
             advantage = (rewards - D(batch)).detach()

@@ -4,6 +4,12 @@ from rules.checks import check_near_miss, check_rewrite
 RULE = "gradient-leak"
 
 NEAR_MISSES = {
+    "a hook clears after each step": """
+        opt_g.register_step_post_hook(lambda optimizer, *_: optimizer.zero_grad())
+        for x in batches:
+            G(x).sum().backward()
+            opt_g.step()
+        """,
     "several batches for one step": """
         for i, x in enumerate(batches):
             G(x).sum().backward()

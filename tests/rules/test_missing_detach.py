@@ -4,6 +4,25 @@ from rules.checks import check_near_miss, check_rewrite
 RULE = "missing-detach"
 
 NEAR_MISSES = {
+    "a hook that has registered itself steps the generator": """
+        class Hook:
+            every = []
+            def __init_subclass__(cls):
+                Hook.every.append(cls())
+        class Joint(Hook):
+            def after(self):
+                opt_g.step()
+        for x in batches:
+            opt_d.zero_grad()
+            opt_g.zero_grad()
+            D(G(x)).mean().backward()
+            opt_d.step()
+            for hook in Hook.every:
+                hook.after()
+            opt_g.zero_grad()
+            G(x).mean().backward()
+            opt_g.step()
+        """,
     "an optimizer of unknown class takes weights by keyword too": """
         import unseen
         both = unseen.build(D.parameters(), backbone=G.parameters())

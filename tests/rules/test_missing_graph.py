@@ -32,6 +32,18 @@ NEAR_MISSES = {
 }
 
 REWRITES = {
+    "an input that serves every trip": (
+        "error",
+        "unsafe",
+        "image = ",
+        """
+        - image = torch.randn(8, 4)
+        + image = torch.randn(8, 4).requires_grad_()
+          for _ in batches:
+              G(image).sum().backward()
+              print(image.grad.abs())
+        """,
+    ),
     "a saliency map in an evaluation": (
         "error",
         "safe",

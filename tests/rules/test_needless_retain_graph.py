@@ -4,6 +4,40 @@ from rules.checks import check_near_miss, check_rewrite
 RULE = "needless-retain-graph"
 
 NEAR_MISSES = {
+    "a metaclass registers it": """
+        HOOKS = []
+        class Meta(type):
+            def __init__(cls, name, bases, members):
+                HOOKS.extend([cls] if bases else [])
+        class Hook(metaclass=Meta):
+            pass
+        class Again(Hook):
+            def run(self, loss):
+                loss.backward()
+        for x in batches:
+            opt_g.zero_grad()
+            loss = G(x).sum()
+            loss.backward(retain_graph=True)
+            for hook in HOOKS:
+                hook().run(loss)
+            opt_g.step()
+        """,
+    "a subclass registers itself": """
+        HOOKS = []
+        class Hook:
+            def __init_subclass__(cls):
+                HOOKS.append(cls)
+        class Again(Hook):
+            def run(self, loss):
+                loss.backward()
+        for x in batches:
+            opt_g.zero_grad()
+            loss = G(x).sum()
+            loss.backward(retain_graph=True)
+            for hook in HOOKS:
+                hook().run(loss)
+            opt_g.step()
+        """,
     "a second loss": """
         y = G(z)
         y.sum().backward(retain_graph=True)

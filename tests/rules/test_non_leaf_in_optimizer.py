@@ -34,6 +34,20 @@ NEAR_MISSES = {
 }
 
 REWRITES = {
+    "it starts from a leaf with another name": (
+        "error",
+        "unsafe",
+        "w = w - ",
+        """
+          start = torch.randn(4, requires_grad=True)
+          w = start
+          for x in batches:
+              (x @ w).sum().backward()
+        -     w = w - 0.1 * w.grad
+        +     w.data -= 0.1 * w.grad
+              w.grad.zero_()
+        """,
+    ),
     "a network's output": (
         "error",
         "unsafe",

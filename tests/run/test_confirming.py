@@ -109,3 +109,20 @@ def test_the_command_never_comes_from_the_settings(write, gradfix):
     write({"train.py": GAN, "pyproject.toml": f"[tool.gradfix]\nrun = '{sys.executable} train.py'"})
     done = gradfix("check")
     assert (done.status, "unknown key `run`" in done.err) == (2, True)
+
+
+def test_a_crash_that_the_program_catches_is_not_refuted(write, observe, warm):
+    loop = """\
+for _ in range(3):
+    loss = G(z).sum()
+    loss.backward()
+    try:
+        loss.backward()
+    except RuntimeError:
+        pass
+    G(z).mean().backward()
+    opt_g.step()
+    opt_g.zero_grad()
+"""
+    write({"train.py": NETWORKS + loop})
+    assert [finding["code"] for finding in observe().findings] == ["GF203"]

@@ -129,6 +129,17 @@ def test_a_shared_trunk_may_gather_two_losses(write, observe):
     assert observe().findings == []
 
 
+def test_a_step_may_clear_and_the_losses_of_one_step_may_be_held(write, observe):
+    body = """
+        kept or kept.append(eval("opt_g.register_step_post_hook")(lambda o, *_: o.zero_grad()))
+        for loss in [G(z).sum() for _ in range(12)]:
+            loss.backward()
+        opt_g.step()
+        """
+    write({"train.py": out_of_sight(body, trips=3)})
+    assert observe().findings == []
+
+
 def test_a_fault_in_an_installed_package_is_told_at_the_users_line(write, observe, tmp_path):
     package = "def twice(loss):\n    loss.backward()\n    loss.backward()\n"
     lead = "import sys; sys.path.append('site-packages'); import helper\n"

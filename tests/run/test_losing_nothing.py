@@ -26,6 +26,12 @@ CHANGES = {
     "rotate": "os.replace('runs/a.txt', 'runs/b.txt'); open('runs/a.txt', 'w').write('x')",
     "rename a folder": "os.rename('runs', 'old'); open('old/a.txt', 'w'); os.mkdir('runs')",
     "by way of a draft": "for _ in 'ab': open('d', 'w').write('x'); os.replace('d', 'last.pt')",
+    "rename, and a shell fills the gap": "os.rename('last.pt', 'old'); os.system('>last.pt')",
+    "rotate folders": "os.rename('runs', 'old'); os.mkdir('runs'); os.system('>runs/a.txt')",
+    "prune": "open('last.pt', 'w'); [p.unlink() for p in pathlib.Path().rglob('*.pt')]",
+    "a link takes a name": "open('log.txt', 'a'); os.remove('log.txt'); "
+    "os.link('last.pt', 'log.txt'); open('log.txt', 'w')",
+    "through a descriptor": "os.open('a.txt', os.O_WRONLY | os.O_TRUNC, dir_fd=os.open('runs', 0))",
     "make": "os.makedirs('new/deep'); open('new/deep/f', 'w'); os.symlink('last.pt', 'best.pt')",
     "write through a link": "os.symlink('last.pt', 'l'); open('l', 'w').write('x')",
     "a child": "import sys; os.system(sys.executable + ' -c \"open(\\'last.pt\\', \\'w\\')\"')",
@@ -53,7 +59,7 @@ def trial(folder):
 
 @pytest.mark.parametrize("name", CHANGES)
 def test_a_change_is_undone(name, write, tmp_path):
-    write({**FILES, "train.py": f"import os, shutil\n{CHANGES[name]}\n"})
+    write({**FILES, "train.py": f"import os, pathlib, shutil\n{CHANGES[name]}\n"})
     before, run = state(tmp_path), trial(tmp_path)
     assert run.failure is None
     assert run.restored or run.removed
@@ -72,7 +78,7 @@ def test_a_data_set_is_not_copied(write, tmp_path):
         import glob, numpy
         numpy.memmap("data.bin")[0] = 7
         open("data.bin", "rb").read(1)
-        assert glob.glob(".gradfix-trial-*/*data.bin") == []
+        assert glob.glob(".gradfix-trial-*/*data_bin") == []
         """
     write({"train.py": train, "data.bin": ""})
     os.truncate(tmp_path / "data.bin", 65 << 20)
@@ -105,7 +111,7 @@ def test_also_after_gradfix_is_killed(number, write, tmp_path):
     before = state(tmp_path)
     command = [sys.executable, "-m", "gradfix", "check", "--run", f"{sys.executable} train.py"]
     with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.DEVNULL) as process:
-        wait_for(lambda: any(tmp_path.glob(".gradfix-trial-*/*last.pt")))
+        wait_for(lambda: any(tmp_path.glob(".gradfix-trial-*/*last_pt")))
         process.send_signal(number)
     wait_for(lambda: not any(tmp_path.glob(".gradfix-trial-*")))
     assert state(tmp_path) == before

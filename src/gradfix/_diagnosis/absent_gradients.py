@@ -38,7 +38,10 @@ def _raises(trace: Trace, read: Term) -> bool:
     """If it is None: it is used as a tensor, and nothing tests for that."""
     if read not in trace.once(_needed) or isinstance(read.by.node, ast.If | ast.Try | ast.While):
         return False
-    if any(trace.is_plausible(outer.guard, read.guard ^ 1) for outer in read.by.nesting()):
+    tests = (
+        outer for outer in read.by.nesting() if not isinstance(outer.node, ast.For | ast.While)
+    )
+    if any(trace.is_plausible(outer.guard, read.guard ^ 1) for outer in tests):
         return False
     text = ast.unparse(st.scope_node(read.frame))
     return not re.search(r"grad is |try:", text) and trace.can_happen(read.guard)
@@ -109,6 +112,19 @@ def is_meant_as_leaf(trace: Trace, tensor: Term, nodes: list[Node]) -> bool:
     leaves = [weight for node in trace.behind_nodes(nodes) for _, weight in node.weights]
     is_new = bool(leaves) and all(leaf.term.by is tensor.by for leaf in leaves)
     return is_new or is_replacement(trace, tensor)
+
+
+def is_shared(trace: Trace, replacement: Term) -> bool:
+    """Whether the leaf that it replaces has an optimizer, or was made under another name."""
+    assert isinstance(replacement.node, ast.BinOp)
+    name, old = ast.unparse(replacement.node.left), replacement.args[0]
+    leaves = [leaf for term in terms_among([old]) for _, leaf in trace.tensor(term).weights]
+    return any(leaf.owners or name not in map(st.label_of, leaf.term.by.writes) for leaf in leaves)
+
+
+def feeds_several_passes(trace: Trace, tensor: Term) -> bool:
+    """Its `.grad` would then add them up."""
+    return sum(not b.is_query and tensor in ingredients([b]) for b in trace.backwards) > 1
 
 
 def is_cleared_by_hand(replacement: Term) -> bool:

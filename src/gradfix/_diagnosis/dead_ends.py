@@ -11,7 +11,6 @@ from gradfix._autograd.trace import Trace
 from gradfix._diagnosis import modes, updates
 from gradfix._diagnosis.severed import inputs_of
 from gradfix._diagnosis.stranded import constants_of, idle_terms
-from gradfix._interp import syntax
 from gradfix._interp.values import Kind, Term, terms_among, terms_in
 from gradfix._torch import spellings
 from gradfix._torch.events import Checkpointed, Copy, Output
@@ -169,13 +168,13 @@ def _listings(trace: Trace) -> list[set[Weight]]:
     optimizers = {use.optimizer.term for use in trace.gradient_uses if use.optimizer}
     by_call: dict[ast.AST, set[Weight]] = {}
     for listed in terms_among(value for made in optimizers for value in handed_to(made)):
-        own = (*trace.tensor(listed).weights, *trace.network_weights(listed))
-        by_call.setdefault(listed.node, set()).update(weight for _, weight in own)
-    return [
-        own
-        for node, own in by_call.items()
-        if syntax.last_name(getattr(node, "func", node)) == "parameters"
-    ]
+        match listed.node:
+            case ast.Call(ast.Attribute(owner, "parameters")):
+                name, text = ast.unparse(owner), listed.frame.file.document.text
+                if f"{name}.eval(" not in text or f"{name}.train(" in text:  # no fixed teacher
+                    own = (*trace.tensor(listed).weights, *trace.network_weights(listed))
+                    by_call.setdefault(listed.node, set()).update(weight for _, weight in own)
+    return list(by_call.values())
 
 
 def copies(trace: Trace) -> Iterator[DeadEnd]:

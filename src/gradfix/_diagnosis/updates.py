@@ -15,6 +15,7 @@ from gradfix._interp import syntax
 from gradfix._interp.records import Execution
 from gradfix._interp.values import Kind, Term
 from gradfix._torch.guesses import by_name
+from gradfix._torch.terms import operation_name
 
 
 class Update(NamedTuple):
@@ -26,6 +27,12 @@ class Update(NamedTuple):
 def sees_everything(trace: Trace) -> bool:
     """Whether an absent call is absent from the program, and not only from the run."""
     return not trace.gap and not trace.skipped_calls
+
+
+def has_step_hook(trace: Trace) -> bool:
+    """One may clear the gradients."""
+    names = map(operation_name, trace.terms(Kind.METHOD, Kind.CALL))
+    return any(name.startswith("register_") and "_step_" in name for name in names)
 
 
 def idle_steps(trace: Trace) -> list[GradientUse]:

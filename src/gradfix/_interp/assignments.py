@@ -8,6 +8,7 @@ from gradfix._interp import classes, containers, names, operators, syntax
 from gradfix._interp.container_methods import sequence_method
 from gradfix._interp.machine import Machine
 from gradfix._interp.records import Call
+from gradfix._interp.registries import self_filling
 from gradfix._interp.values import NONE, Const, Instance, Kind, Seq, Table, Term, Value, options_of
 
 
@@ -47,7 +48,15 @@ def run_assignment(m: Machine, node: ast.Assign | ast.AnnAssign) -> None:
     elif type(value) is not Term and type(node) is ast.Assign and syntax.updates_itself(node):
         value = operators.widened(m, NONE, value)
     for target in node.targets if isinstance(node, ast.Assign) else [node.target]:
+        is_shared = m.frame.function is None and _is_empty_container(value)
+        if is_shared and (name := syntax.last_name(target)) and name in self_filling(m.project):
+            value = m.emit(Kind.FOREIGN, node, name)
+            m.registries.add(value)
         assign(m, target, value)
+
+
+def _is_empty_container(value: Value) -> bool:
+    return not value.cells if isinstance(value, Table) else getattr(value, "entries", None) == []
 
 
 def _is_setup(m: Machine) -> bool:

@@ -147,6 +147,8 @@ def _call_unknown_method(m: Machine, receiver: Value, name: str, call: Call) -> 
 
 
 def _outside(m: Machine, kind: Kind, name: str, receiver: Value, call: Call) -> Term:
+    if m.registries and m.trip and not m.gap and _is_registered(m, receiver):
+        m.gap = m.gap_here("it calls code that has registered itself")
     given = (*call.args, *call.kwargs.values())
     if IMMUTABLE.issuperset(map(type, given)):
         return m.emit_call(kind, name, receiver, call)
@@ -160,6 +162,17 @@ def _outside(m: Machine, kind: Kind, name: str, receiver: Value, call: Call) -> 
         kwargs = {key: m.library.exposed(m, value, call) for key, value in call.kwargs.items()}
         call = Call(call.node, args, kwargs, call.operands)
     return m.emit_call(kind, name, receiver, call)
+
+
+def _is_registered(m: Machine, value: Value | None) -> bool:
+    """An entry of a registry, or an object that one has made; not what that object computes."""
+    calls = 0
+    while isinstance(value, Term) and calls < 2:
+        calls += value.kind is Kind.CALL
+        value = value.receiver
+        if value in m.registries:
+            return True
+    return False
 
 
 def _escape_closure(m: Machine, function: Function, call: Call) -> None:

@@ -115,6 +115,7 @@ class Machine(ABC):
         self.appended: list[tuple[Seq, Call, Execution]] = []
         self.dependencies: list[Dependency] = []  # reads of what was there before the call
         self.modules: dict[object, Module] = {}
+        self.registries: set[Term] = set()  # that fill themselves, with code of the project
         self.instances: dict[Class, list[Instance]] = {}
         self.term_cells: dict[Term, Cells] = {}
         self.conditions: dict[Hashable, int] = {}

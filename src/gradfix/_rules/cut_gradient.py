@@ -27,7 +27,7 @@ changes the reported loss and nothing else:
       g_optimizer.step()
 
 So do `sample()` where `rsample()` is meant, an `argmax`, a `deepcopy` of the network, a reentrant
-checkpoint none of whose inputs needs gradients, and `no_grad` round a network that is thawed.
+checkpoint none of whose inputs needs gradients, and `no_grad` round a network that is to learn.
 
 gradfix holds back when the term still has some way to a weight (targets, baselines, straight-
 through estimators), when the cut is made under a condition, and when the value passes through

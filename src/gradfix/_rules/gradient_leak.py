@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from gradfix._autograd.graph import Arrival, Backward, GradientUse
 from gradfix._autograd.trace import Trace, site_of, span_of
+from gradfix._diagnosis import updates
 from gradfix._diagnosis.crossings import crossings
 from gradfix._diagnosis.mentions import mentions
 from gradfix._diagnosis.repeated_steps import uncleared
@@ -37,6 +38,8 @@ WHY_IT_WORKS = "The step now applies only the gradients of the loss that is mean
 
 @rule("GF301", "gradient-leak", Stage.MEND, EXPLANATION, WHY_IT_WORKS)
 def check(trace: Trace) -> Iterator[Report]:
+    if updates.has_step_hook(trace):
+        return
     if trace.gap or any(mention.term.name == "zero_grad" for mention in mentions(trace)):
         return
     seen: set[object] = set()

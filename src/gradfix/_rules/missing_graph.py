@@ -70,6 +70,8 @@ def _never_filled(trace: Trace) -> Iterator[Report]:
             continue
         edits = enabling.retaining(tensor, read) if nodes else enabling.asking_for_gradients(tensor)
         remedy = "Retain its gradient" if nodes else "Require gradients"
+        adds_up = absent_gradients.feeds_several_passes(trace, tensor)
+        risk = "its `.grad` then adds up several backward passes, unless it is cleared" * adds_up
         yield Report(
             at=span_of(tensor),
             severity="error",
@@ -77,7 +79,7 @@ def _never_filled(trace: Trace) -> Iterator[Report]:
             "so it gets no `.grad`",
             story=[(span_of(read), "this reads it")],
             raises=stories.NONE_GRADIENT,
-            candidates=[Candidate(remedy, edits, Promise.NO_FAULT)] if edits else [],
+            candidates=[Candidate(remedy, edits, Promise.NO_FAULT, risk or None)] if edits else [],
             advice=f"Call `.{'retain_grad' if nodes else 'requires_grad_'}()` on it first.",
             terms=[tensor, read],
         )

@@ -8,6 +8,7 @@ from gradfix._diagnosis.absent_gradients import (
     is_cleared_by_hand,
     is_meant_as_leaf,
     is_replacement,
+    is_shared,
     of_no_leaf,
 )
 from gradfix._diagnosis.refusals import is_computed, refused
@@ -57,7 +58,9 @@ def check(trace: Trace) -> Iterator[Report]:
 
 
 def _updated_by_hand(trace: Trace, read: Term, tensor: Term) -> Report:
-    ways = {"Make it a leaf": made_a_leaf(tensor)}
+    ways, risk = {"Make it a leaf": made_a_leaf(tensor)}, None
+    if is_replacement(trace, tensor) and is_shared(trace, tensor):
+        risk = "the tensor that it starts from is used elsewhere too, and may need other gradients"
     if is_replacement(trace, tensor) and is_cleared_by_hand(tensor):
         ways = {"Update it in place": updated_in_place(tensor)}
     return Report(
@@ -67,7 +70,7 @@ def _updated_by_hand(trace: Trace, read: Term, tensor: Term) -> Report:
         story=[(span_of(read), "this reads it")],
         raises=stories.NONE_GRADIENT,
         candidates=[
-            Candidate(way, edits, Promise.NO_FAULT) for way, edits in ways.items() if edits
+            Candidate(way, edits, Promise.NO_FAULT, risk) for way, edits in ways.items() if edits
         ],
         advice="Make it a leaf, with `.detach().requires_grad_()`.",
         terms=[tensor, read],

@@ -21,9 +21,9 @@ def lines_run(run: Run, places: Places, program: Program) -> Lines:
 
 
 def lines_failed(run: Run, places: Places, program: Program) -> Lines:
-    """Those of its error's stack, and of the story."""
+    """Those of its error's stack and story, and of the passes whose errors it has caught."""
     if run.failure is None:
-        return set()
+        return _lines(run.raised_at, places, program)
     told = (places.span((run.failure.story or {}).get(part)) for part in ("made", "by"))
     named = {(_name(span.path, program), span.line) for span in told if span}
     return named | _lines(run.failure.stack, places, program)

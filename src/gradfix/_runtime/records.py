@@ -44,6 +44,7 @@ class Records:
         self._memory = {"memory": 0, "gpu_memory": 0}
         self._is_probed = self._has_enough = False
         self._trouble: str | None = None
+        self._raised: set[Frame] = set()
         self._sightings: list[dict[str, Any]] = []
 
     @property
@@ -92,6 +93,7 @@ class Records:
             marks={mark: made[0 if has_optimizer else 1] for mark, made in self._marks.items()},
             is_probed=self._is_probed and not answer["is_dropped"],
             output=output,
+            raised_at=frozenset(self._raised),
             restored=tuple(map(self._relative, files["restored"])),
             removed=tuple(map(self._relative, files["removed"])),
             sightings=self._own_sightings(processes),
@@ -135,6 +137,7 @@ class Records:
                 self._seconds.append(record["seconds"])
             case "raised":
                 process.raised = self._error(record)
+                self._raised.update(process.raised.stack[:1])
             case "limit":
                 process.is_halted = True
             case "step":

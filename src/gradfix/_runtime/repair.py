@@ -154,7 +154,8 @@ class Repairer:
         if self._first.ending is not Ending.FINISHED:
             return
         findings = self._plan(options).findings
-        self._refuted.update(f.id for f in findings if reach.was_to_raise(f, self._passes))
+        sound = self._passes - self._crashes
+        self._refuted.update(f.id for f in findings if reach.was_to_raise(f, sound))
         doubted = [
             f
             for f in findings
@@ -205,7 +206,8 @@ class Repairer:
                 run.failure, attempt.places
             )
             return is_caused or len(run.backward_seconds) < len(first.backward_seconds)
-        may_change = any(f.fix and f.fix.safety == "unsafe" for f in attempt.executed)
+        # A program that catches its crash skips a step, which the fix brings back.
+        may_change = bool(first.raised_at) or not all(map(_is_safe, attempt.executed))
         return outcome is Outcome.BROKEN or (outcome is Outcome.CHANGED and not may_change)
 
     def _blame(self, options: Options, failed: _Attempt) -> None:

@@ -95,6 +95,7 @@ class Run:
     marks: Mapping[int, int] = field(default_factory=dict)  # each with the steps made before it
     is_probed: bool = True
     trouble: str | None = None  # a failure of the probe itself
+    raised_at: frozenset[Frame] = frozenset()  # where a pass has raised, caught or not
     output: str = ""  # its end
     restored: tuple[str, ...] = ()  # the files that were put back
     removed: tuple[str, ...] = ()  # the new ones that were taken away

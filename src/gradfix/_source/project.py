@@ -6,7 +6,7 @@ import ast
 import copy
 import os
 import sys
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -64,6 +64,7 @@ class Project:
         self._folders: set[str] = set()
         for folder in {path.parent for path in self.paths}:
             self._folders.update(map(str, (folder, *folder.parents)))
+        self._found: dict[object, list[Path]] = {}
         self._search_paths: dict[Path, list[str]] = {}
 
     def with_files(self, files: Mapping[Path, SourceFile]) -> Project:
@@ -98,6 +99,12 @@ class Project:
             except UnreadableError as error:
                 self.problems.setdefault(path, str(error))
         return self._parsed[path]
+
+    def paths_where(self, test: Callable[[bytes], bool]) -> list[Path]:
+        """By their bytes as they were read."""
+        if test not in self._found:
+            self._found[test] = [path for path in self.paths if test(self.data(path))]
+        return self._found[test]
 
     def forget_trees(self) -> None:
         self._parsed.clear()

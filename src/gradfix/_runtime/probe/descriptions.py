@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import os
 import sys
 import weakref
 from collections.abc import Mapping, Sequence
@@ -18,6 +17,8 @@ _MOST_PARTS = 2_000
 _LONGEST_LIST = 64
 _LONGEST_TEXT = 200
 _MOST_INSTANCES = 32  # of one class
+# Any other may be lazy, as an archive of arrays is, or may hold secrets, as the environment does.
+_SMALL_MAPPINGS = ("DictConfig", "ConfigParser", "SectionProxy", "mappingproxy", "ChainMap")
 _NAMESPACES = ("Namespace", "SimpleNamespace")
 _HOLDERS = (*_NAMESPACES, "FlagValues", "Config", "ConfigDict")  # by the names of their classes
 
@@ -73,7 +74,7 @@ class Describer:
         if self._room < 0 or hasattr(kind, "grad_fn"):
             raise _IndescribableError
         if kind in SCALARS:
-            return None if kind is str and len(value) > _LONGEST_TEXT else {"constant": value}
+            return {"constant": value} if len(repr(value)) <= _LONGEST_TEXT else None
         if issubclass(kind, (type, FunctionType, BuiltinFunctionType, ModuleType)):
             return _reference(value)
         if kind is MethodType:
@@ -98,9 +99,7 @@ class Describer:
         kind = type(value)
         if hasattr(kind, "__dataclass_fields__") or kind.__name__ in _NAMESPACES:
             return {"record": _reference(kind), "fields": self._fields(vars(value))}
-        if value is os.environ:  # it holds secrets
-            return None
-        if issubclass(kind, Mapping):
+        if issubclass(kind, dict) or kind.__name__ in _SMALL_MAPPINGS:
             if not all(type(key) in SCALARS for key in value) or (not value and kind is not dict):
                 return None
             entries = [[key, self._entry(value, key)] for key in value]
@@ -117,7 +116,7 @@ class Describer:
 
     def _entry(self, mapping: Any, key: Any) -> Any:
         try:
-            value = mapping[key]
+            value = dict.__getitem__(mapping, key) if isinstance(mapping, dict) else mapping[key]
         except Exception:  # such as a value that is still to be interpolated
             return None
         return self._part(value)

@@ -44,6 +44,7 @@ def protect(folder: str, spared: list[str]) -> None:
             keeper.alone(handlers[event], arguments)
 
     sys.addaudithook(hook)
+    _open_by_whole_path()
 
     def guard(owner: Any, name: str, position: int, keyword: str) -> None:
         """For what writes from C++ or Rust, which Python's audit does not see."""
@@ -61,11 +62,25 @@ def protect(folder: str, spared: list[str]) -> None:
     def guard_torch(torch: Any) -> None:
         guard(torch._C.PyTorchFileWriter, "__init__", 1, "")
         for name in ("ScriptModule", "ScriptFunction"):
-            guard(getattr(torch._C, name), "save", 1, "filename")
+            for method in ("save", "_save_for_mobile"):
+                guard(getattr(torch._C, name), method, 1, "filename")
 
     after_import("torch", guard_torch)
     after_import("safetensors", lambda module: guard(module, "serialize_file", 1, "filename"))
     after_import("numpy", _map_privately)
+
+
+def _open_by_whole_path() -> None:
+    """The audit is not told of `dir_fd`."""
+    open_descriptor = os.open
+
+    def whole(path: Any, flags: int, mode: int = 0o777, *, dir_fd: int | None = None) -> int:
+        if dir_fd is not None and flags & _WRITING:
+            return open_descriptor(_entry(path, dir_fd), flags, mode)
+        return open_descriptor(path, flags, mode, dir_fd=dir_fd)
+
+    os.supports_dir_fd.add(whole)
+    os.open = whole
 
 
 def _map_privately(numpy: Any) -> None:
@@ -146,19 +161,22 @@ class _Keeper:
         path = _entry(name, within)
         if not self._is_exempt(path):
             self._keep_entry(path)
+        self._settled.discard(path)
 
     def renaming(self, source: Any, target: Any, *within: int | None) -> None:
         old, new = _entry(source, within[0]), _entry(target, within[1])
         if not os.path.lexists(old):
             return
-        if old in self._settled and not new.is_symlink():  # as when a save goes by way of a draft
+        is_plain = not os.path.lexists(new) or (os.access(new, os.W_OK) and not new.is_symlink())
+        if old in self._settled and is_plain:  # as when a save goes by way of a draft
             self.opening(new, os.O_CREAT | os.O_TRUNC)
+            self._settled.discard(old)
             return
         if not self._is_exempt(new):
             self._keep_entry(new)
             self.making(new, None)
         if not (self._is_exempt(old) and self._is_exempt(new)):
-            self._note("renamed", old, to=str(new))
+            self._note("renamed", old, to=str(new), inode=old.lstat().st_ino)
             # What comes to stand there may be an old file, which a later write must not reach.
             self._settled = {p for p in self._settled if {old, new}.isdisjoint((p, *p.parents))}
 
@@ -176,11 +194,13 @@ class _Keeper:
             self._note("moved", path, kept=kept.name)
 
     def _is_exempt(self, path: Path) -> bool:
-        is_spared = str(path).startswith(self._spared)
-        return is_spared or path in self._settled or self._folder in (path, *path.parents)
+        if self._folder in (path, *path.parents):
+            raise PermissionError(f"gradfix keeps your files in {self._folder} during this run")
+        return str(path).startswith(self._spared) or path in self._settled
 
     def _new_name(self, path: Path) -> Path:
-        return self._folder / f"{os.urandom(6).hex()}-{path.name[-50:]}"
+        """With no ending, so that a program which prunes `*.pt` does not find it."""
+        return self._folder / f"{os.urandom(6).hex()}-{path.name[-50:].replace('.', '_')}"
 
     def _note(self, kind: str, path: Path, **fields: object) -> None:
         line = (json.dumps({"kind": kind, "path": str(path), **fields}) + "\n").encode()

@@ -43,7 +43,6 @@ class Graphs:
     def note_written(self, site: str, tensor: Any) -> None:
         if len(self._writes) > _MOST_WRITES:
             self._writes.clear()
-        self.note_made(site, tensor)
         with suppress(RuntimeError, AttributeError, NotImplementedError):
             self._writes[_storage(tensor)] = site
 

@@ -21,11 +21,14 @@ class Pile:
         self._journal, self._place = journal, place
         self._alive: weakref.WeakSet[_Token] = weakref.WeakSet()
         self._latest: dict[str, Any] = {}  # the marks of the latest root
+        self._steps = -1
         self._count = self._told = self._level_for = 0
 
-    def add(self, root: Any) -> None:
-        if "gradfix token" in root.metadata:
+    def add(self, root: Any, steps: int) -> None:
+        """One graph counts for each step: the losses of one update may well be held together."""
+        if "gradfix token" in root.metadata or steps == self._steps:
             return
+        self._steps = steps
         kept, self._latest = self._latest.get(KEPT), root.metadata
         root.metadata["gradfix token"] = token = _Token()
         self._alive.add(token)

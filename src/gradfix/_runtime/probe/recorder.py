@@ -119,7 +119,7 @@ class Recorder:
             if self._digests:
                 self._leaves.give_to_optimizer(parameters(optimizer))
             if self._watch:
-                self._watch.after_step(optimizer, number)
+                self._watch.after_step(optimizer, number, gradients)
             self._journal.write(
                 "step",
                 optimizer=type(optimizer).__name__,

@@ -7,6 +7,7 @@ and results stay as they were. A site is `LINE:COLUMN:END_LINE:END_COLUMN:PATH`.
 from __future__ import annotations
 
 import ast
+from contextlib import suppress
 from typing import Any
 
 SEEN, GIVEN, KEPT = "__gradfix_seen__", "__gradfix_given__", "__gradfix_kept__"
@@ -19,11 +20,13 @@ _INTERPRETED = ("len", "range", "enumerate", "zip", "isinstance", "print", "supe
 _OWN_OBJECTS = ("self", "torch", "nn", "F", "np")
 
 
-def observed(text: str, path: str, filename: str) -> ast.Module:
-    tree = ast.parse(text, filename)
+def observed(text: str, path: str, filename: str) -> Any:
+    """The code object."""
     if "numba" not in text:
-        tree = ast.fix_missing_locations(_Sites(path).visit(tree))
-    return tree
+        with suppress(RecursionError):
+            tree = ast.fix_missing_locations(_Sites(path).visit(ast.parse(text, filename)))
+            return compile(tree, filename, "exec", dont_inherit=True)
+    return compile(text, filename, "exec", dont_inherit=True)
 
 
 class _Sites(ast.NodeTransformer):
@@ -89,20 +92,21 @@ class _Sites(ast.NodeTransformer):
         return node
 
     def visit_Assign(self, node: ast.Assign) -> Any:
-        written = [t for t in node.targets if isinstance(t, ast.Subscript) and _is_path(t.value)]
-        notes = [self._statement(WROTE, node, _loaded(target.value)) for target in written]
+        for target in node.targets:
+            if isinstance(target, ast.Subscript):
+                target.value = self._call(WROTE, node, target.value)
         node.value = self._result(node.value)
-        return [node, *notes]
+        return node
 
     def visit_AugAssign(self, node: ast.AugAssign) -> Any:
-        node.value = self._call(KEPT, node, self._result(node.value))
-        parts: list[Any] = [node.target]
-        if isinstance(node.target, ast.Subscript):
-            key = node.target.slice
-            parts = [node.target.value, *([key] if _is_path(key) else [])]
-        if not all(map(_is_path, parts)):
+        """Only a variable is read a second time: anything else might run the program's code."""
+        node.value, target = self._call(KEPT, node, self._result(node.value)), node.target
+        owner = target if isinstance(target, ast.Name) else target.value
+        key: Any = getattr(target, "slice", None) or getattr(target, "attr", None)
+        if not isinstance(owner, ast.Name):
             return node
-        return [node, self._statement(WROTE, node, *map(_loaded, parts))]
+        keys = [key] if isinstance(key, (str, ast.Name, ast.Constant)) else []
+        return [self._statement(WROTE, node, ast.Name(owner.id, ast.Load()), *keys), node]
 
     def visit_AnnAssign(self, node: ast.AnnAssign) -> Any:
         node.value = node.value and self._result(node.value)
@@ -140,15 +144,3 @@ def _is_own(node: ast.expr) -> bool:
     while isinstance(node, ast.Attribute) and getattr(node.value, "id", "") != "self":
         node = node.value
     return isinstance(node, ast.Name) and node.id in _OWN_OBJECTS
-
-
-def _is_path(node: Any) -> bool:
-    while isinstance(node, ast.Attribute):
-        node = node.value
-    return isinstance(node, (ast.Name, ast.Constant))
-
-
-def _loaded(path: Any) -> ast.expr:
-    if isinstance(path, ast.Attribute):
-        return ast.Attribute(_loaded(path.value), path.attr, ast.Load())
-    return ast.Name(path.id, ast.Load()) if isinstance(path, ast.Name) else path

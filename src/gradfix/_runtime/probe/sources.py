@@ -82,7 +82,8 @@ class _Sources:
         own_files[path] = real = os.path.realpath(path)
         self._journal.write("loaded", path=real)
         text = decode_source(Path(path).read_bytes()) if text is None else text
-        return compile(sites.observed(text, real, path), path, "exec", dont_inherit=True)
+        code: CodeType = sites.observed(text, real, path)
+        return code
 
 
 def _identity(path: str) -> tuple[int, int] | None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import weakref
 from collections import Counter
+from itertools import cycle
 from typing import Any
 
 from .graphs import Graphs, node_of, nodes_under
@@ -51,7 +52,9 @@ class Watch:
             self._leaks.after_pass(stack, place, nodes, self._owners)
             if stack not in self._piles:
                 self._piles[stack] = Pile(self._journal, place)
-            self._piles[stack].add(next(filter(None, map(node_of, roots))))
+            self._piles[stack].add(
+                next(filter(None, map(node_of, roots))), sum(self._counts.values())
+            )
 
     def autopsy(self, roots: list[Any]) -> dict[str, Any] | None:
         steps = [
@@ -62,7 +65,8 @@ class Watch:
         ]
         return self._graphs.autopsy(roots, steps)
 
-    def after_step(self, optimizer: Any, number: int) -> None:
+    def after_step(self, optimizer: Any, number: int, gradients: list[object]) -> None:
+        """`gradients` are from before the step, which may clear them."""
         self._steps[number] = place = self._here()[1]
         self._leaks.after_step(1 << number, place)
         self._counts[number] += 1
@@ -72,7 +76,8 @@ class Watch:
         if self._counts[number] == _STEPS_SEARCHED:
             self._graphs.used = None
         if before := self._unfed[number]:
-            left = {id(w): before[id(w)] for w in weights if w.grad is None and id(w) in before}
+            fed = {id(w) for w, gradient in zip(cycle(weights), gradients) if gradient}
+            left = {weight: site for weight, site in before.items() if weight not in fed}
             if left != before or self._counts[number] == 1:
                 self._unfed[number] = left
                 self._journal.write("unfed", number=number, step=place, used=list(left.values()))
