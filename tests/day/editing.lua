@@ -50,6 +50,16 @@ after("ignored", choose("Ignore direct-forward-call"))
 vim.api.nvim_buf_set_lines(0, -1, -1, true, { "for x in (" })
 seen["half typed"] = #actions()
 after("finished", restore)
+local before = published
+after("burst", function()
+  for number = 1, 20 do
+    vim.api.nvim_buf_set_lines(0, -1, -1, true, { "# " .. number })
+    require("vim.lsp._changetracking").flush(client, 0)
+  end
+  restore()
+end)
+actions()
+seen["answers to a burst"] = published - before
 after("all", choose("all safe fixes"))
 after("saved", function() vim.cmd("write") end)
 vim.fn.writefile({ vim.json.encode(seen) }, "seen.json")

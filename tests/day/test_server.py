@@ -63,6 +63,10 @@ def test_it_survives_a_half_typed_file(seen):
     assert codes(seen["finished"]) == codes(seen["opened"])
 
 
+def test_stale_work_is_dropped(seen):
+    assert seen["answers to a burst"] < 10
+
+
 def test_fix_all_makes_the_safe_ones(seen):
     assert seen["all text"] + "\n" == fix_source(TEXT)
     assert codes(seen["saved"]) == ["GF301"]

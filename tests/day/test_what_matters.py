@@ -102,3 +102,21 @@ def test_sarif_has_the_fingerprint_that_github_reads(write, gradfix):
     write({"a.py": WASTE})
     results = json.loads(gradfix("check", "--output-format", "sarif").out)["runs"][0]["results"]
     assert len({r["partialFingerprints"]["primaryLocationLineHash"] for r in results}) == 2
+
+
+def test_an_id_whose_fix_holds_only_after_another_warning(write, gradfix, tmp_path):
+    loop = """\
+total = 0
+for _ in range(9):
+    loss = G.forward(z).sum()
+    opt_g.zero_grad()
+    loss.backward(retain_graph=True)
+    opt_g.step()
+    total += loss
+print(loss.numpy())
+"""
+    write({"a.py": NETWORKS + loop})
+    ids = {f["code"]: f["id"] for f in gradfix("check", "--output-format", "json").findings}
+    assert gradfix("apply", "--id", ids["GF303"]).status == 0
+    text = (tmp_path / "a.py").read_text()
+    assert "total += loss.detach()" in text and "G.forward(z)" in text

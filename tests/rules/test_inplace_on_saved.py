@@ -45,6 +45,20 @@ NEAR_MISSES = {
 }
 
 REWRITES = {
+    "an entry of a dict": (
+        "error",
+        "safe",
+        "+= 1",
+        """
+          for x in batches:
+              opt_g.zero_grad()
+              held = {"out": G(x).tanh()}
+        -     held["out"] += 1
+        +     held["out"] = held["out"] + 1
+              held["out"].sum().backward()
+              opt_g.step()
+        """,
+    ),
     "an augmented assignment": (
         "error",
         "safe",

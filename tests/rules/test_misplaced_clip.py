@@ -24,6 +24,22 @@ NEAR_MISSES = {
 }
 
 REWRITES = {
+    "a single layer, while it is scaled": (
+        "error",
+        "unsafe",
+        "clip_grad",
+        """
+          net, scaler = nn.Linear(4, 4), torch.amp.GradScaler("cpu")
+          tuner = torch.optim.SGD(net.parameters(), lr=0.1)
+          for x in batches:
+              tuner.zero_grad()
+              scaler.scale(net(x).sum()).backward()
+        +     scaler.unscale_(tuner)
+              nn.utils.clip_grad_norm_(net.parameters(), 1.0)
+              scaler.step(tuner)
+              scaler.update()
+        """,
+    ),
     "after the step": (
         "error",
         "unsafe",

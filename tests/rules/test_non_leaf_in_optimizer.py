@@ -34,6 +34,21 @@ NEAR_MISSES = {
 }
 
 REWRITES = {
+    "replaced under no_grad, in a loop that may break": (
+        "error",
+        "safe",
+        "w = w - ",
+        """
+          w = torch.randn(4, requires_grad=True)
+          for x in batches:
+              (x @ w).sum().backward()
+              with torch.no_grad():
+        -         w = w - 0.1 * w.grad
+        +         w = (w - 0.1 * w.grad).detach().requires_grad_()
+              if w.norm() > 1e9:
+                  break
+        """,
+    ),
     "it starts from a leaf with another name": (
         "error",
         "unsafe",

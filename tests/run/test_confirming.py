@@ -126,3 +126,10 @@ for _ in range(3):
 """
     write({"train.py": NETWORKS + loop})
     assert [finding["code"] for finding in observe().findings] == ["GF203"]
+
+
+def test_a_terminal_sees_the_progress(write, observe, monkeypatch):
+    monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    write({"train.py": "import time\ntime.sleep(0.3)\n"})
+    assert "Observing the program... 0/200 steps\r\x1b[K" in observe().err

@@ -110,7 +110,9 @@ def _rewritten(write: Term) -> Iterator[Remedy]:
             yield Remedy("Drop `inplace=True`", drop)
         return
     target = node.target if isinstance(node, ast.AugAssign) else node
-    if isinstance(target, ast.Subscript):
+    # What a dict or a list holds is a tensor of its own, not a slice of one.
+    is_entry = write.kind is Kind.UPDATE and getattr(write.receiver, "node", target) is not target
+    if isinstance(target, ast.Subscript) and not is_entry:
         if syntax.is_path(target.value):
             name = file.text_of(target.value)
             edit = Insert(st.span_at(write.by), "before", f"{name} = {name}.clone()")

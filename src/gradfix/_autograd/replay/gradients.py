@@ -169,7 +169,10 @@ class Gradients:
                 self._awaiting[index] = backward, is_open, self._guards.either(stepped, meant)
 
     def read(self, term: Term, guard: int, weights: Weights) -> GradientUse:
-        step = GradientUse(term, guard, {weight: held for held, weight in weights}, updates=False)
+        read: dict[Weight, int] = {}
+        for held, weight in weights:
+            read[weight] = self._guards.either(read.get(weight, FALSE), held)
+        step = GradientUse(term, guard, read, updates=False)
         self.use(step)
         return step
 
