@@ -49,6 +49,35 @@ REWRITES = {
               opt_g.step()
         """,
     ),
+    "no backward, under a scaler": (
+        "error",
+        "unsafe",
+        "scaler.step",
+        """
+          scaler = torch.amp.GradScaler("cpu", enabled=False)
+          for x in batches:
+              opt_g.zero_grad()
+              loss = F.mse_loss(G(x), z)
+        +     scaler.scale(loss).backward()
+              scaler.step(opt_g)
+              scaler.update()
+        """,
+    ),
+    "one of two optimizers never steps, under a scaler": (
+        "error",
+        "unsafe",
+        ".backward",
+        """
+          scaler = torch.amp.GradScaler("cpu")
+          for x in batches:
+              opt_g.zero_grad()
+              opt_d.zero_grad()
+              scaler.scale(D(G(x)).sum()).backward()
+              scaler.step(opt_g)
+        +     scaler.step(opt_d)
+              scaler.update()
+        """,
+    ),
     "no step": (
         "error",
         "unsafe",

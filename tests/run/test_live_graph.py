@@ -154,3 +154,18 @@ def test_a_fault_in_an_installed_package_is_told_at_the_users_line(write, observ
 def test_it_can_be_suppressed(write, observe):
     write({"train.py": out_of_sight("G(z).backward()  # gradfix: ignore")})
     assert observe().findings == []
+
+
+def test_a_weight_that_another_optimizer_trains_is_not_missed(write, observe):
+    body = """
+        both = kept[0] if kept else torch.optim.SGD([*G.parameters(), *D.parameters()], lr=0.1)
+        kept.append(both)
+        both.zero_grad()
+        D(z).mean().backward()
+        opt_d.step()
+        both.zero_grad()
+        G(z).sum().backward()
+        both.step()
+        """
+    write({"train.py": out_of_sight(body)})
+    assert observe().findings == []

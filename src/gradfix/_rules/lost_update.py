@@ -13,6 +13,7 @@ from gradfix._repairs.leaves import updated_in_place
 from gradfix._rewrite.edits import Edit, Remove
 from gradfix._rules import stories
 from gradfix._rules.model import Candidate, Promise, Report, Stage, rule
+from gradfix._torch import roles
 
 EXPLANATION = """
 An update comes to nothing, because one of its calls is missing or out of place.
@@ -46,10 +47,7 @@ def check(trace: Trace) -> Iterator[Report]:
         elif loss := updates.loss_without_backward(trace, step):
             yield _no_backward(step, loss)
     for backward, clear in updates.never_stepped(trace):
-        name = clear.term.frame.file.text_of(clear.term.operands[0][0])
-        edits = reordering.added(f"{name}.step()", "after", backward.term, clear.term)
-        message = f"`{name}` never steps, so nothing uses these gradients"
-        yield _report(backward.term, message, "Step after the backward pass", edits, [backward])
+        yield _no_step(backward, clear.term)
     for backward, clear, step in updates.cleared_while_accumulating(trace):
         message = "this clears on every trip, and so drops the gradients that were to accumulate"
         edits = reordering.into_branch(clear.term, step.term)
@@ -87,9 +85,34 @@ def _out_of_order(trace: Trace, update: updates.Update) -> Report:
 def _no_backward(step: GradientUse, loss: Term) -> Report:
     made = st.in_frame(loss.by, step.term.frame)
     names = [st.label_of(write) for write in (made.writes if made else ()) if write.value is loss]
+    if scaler := _scaler_of(step.term):
+        names = [f"{scaler}.scale({name})" for name in names if loss.name != "scale"] or names
     edits = reordering.added(f"{names[0]}.backward()", "before", step.term, loss) if names else ()
     message = "no backward pass comes before this step, so it changes nothing"
     return _report(step.term, message, "Go backward before the step", edits, [], loss)
+
+
+def _no_step(backward: Backward, clear: Term) -> Report:
+    name, start = clear.frame.file.text_of(clear.operands[0][0]), backward.term
+    # What stands between the pass and another optimizer's step, such as a clip, is for both.
+    steps = [
+        step.term
+        for step in backward.meant_for
+        if step.term.frame is start.frame and not start.time < clear.time < step.term.time
+    ]
+    last = max([start, *steps], key=lambda term: term.time)
+    edits: tuple[Edit, ...] = ()
+    if scaler := _scaler_of(last):
+        edits = reordering.added(f"{scaler}.step({name})", "after", last, clear)
+    elif all(loss.name != "scale" for loss in backward.losses):
+        edits = reordering.added(f"{name}.step()", "after", last, clear)
+    message = f"`{name}` never steps, so nothing uses these gradients"
+    return _report(start, message, "Step after the backward pass", edits, [backward])
+
+
+def _scaler_of(step: Term) -> str | None:
+    is_scaled = step.name == "step" and step.operands and roles.is_scaler(step.receiver)
+    return step.frame.file.text_of(step.operands[0][0]) if is_scaled else None
 
 
 def _report(

@@ -87,7 +87,9 @@ def _attend(child: subprocess.Popen[bytes], folder: str) -> dict[str, object]:
             if not data:
                 watched.remove(output)
         if sys.platform == "linux" and time.monotonic() > due:
-            is_dropped = any(_lacks_probe(pid, folder) for pid in _descendants())
+            suspects = [pid for pid in _descendants() if _lacks_probe(pid, folder)]
+            # The list of mappings breaks off if its process ends while it is read: so ask again.
+            is_dropped = any(_lacks_probe(pid, folder) for pid in suspects)
             due = time.monotonic() + _BETWEEN_CHECKS
         if status is not None or orders in ready or is_dropped:
             output_text = tail.decode(errors="replace")

@@ -27,6 +27,7 @@ class Watch:
         self._steps: dict[int, Any] = {}  # each optimizer's latest
         self._counts: Counter[int] = Counter()
         self._unfed: dict[int, dict[int, str]] = {}  # used weights, with no gradient so far
+        self._fed: set[int] = set()  # by any optimizer, since several may share a weight
 
     def adopt(self, optimizer: Any, number: int) -> None:
         self._optimizers[number] = optimizer
@@ -71,16 +72,21 @@ class Watch:
         self._leaks.after_step(1 << number, place)
         self._counts[number] += 1
         weights, used = parameters(optimizer), self._graphs.used
-        if self._counts[number] == 1:
+        is_first = self._counts[number] == 1
+        if is_first:
             self._unfed[number] = {id(w): used[id(w)] for w in weights if used and id(w) in used}
         if self._counts[number] == _STEPS_SEARCHED:
             self._graphs.used = None
-        if before := self._unfed[number]:
-            fed = {id(w) for w, gradient in zip(cycle(weights), gradients) if gradient}
-            left = {weight: site for weight, site in before.items() if weight not in fed}
-            if left != before or self._counts[number] == 1:
-                self._unfed[number] = left
-                self._journal.write("unfed", number=number, step=place, used=list(left.values()))
+        if is_first or any(self._unfed.values()):
+            self._fed.update(id(w) for w, gradient in zip(cycle(weights), gradients) if gradient)
+            self._tell_unfed(number if is_first else None)
+
+    def _tell_unfed(self, newcomer: int | None) -> None:
+        for number, before in self._unfed.items():
+            left = {weight: site for weight, site in before.items() if weight not in self._fed}
+            if left != before or number == newcomer:
+                self._unfed[number], step = left, self._steps[number]
+                self._journal.write("unfed", number=number, step=step, used=list(left.values()))
 
 
 def parameters(optimizer: Any) -> list[Any]:
