@@ -159,10 +159,10 @@ def test_the_repositorys_text_stays_text(text):
 
 @pytest.mark.parametrize(
     ("limit", "entries", "missing"),
-    [(18_000, 50, "the diffs are"), (2_050, 5, "the diffs and the remaining entries are")],
+    [(18_000, 50, "the diffs are"), (2_050, 4, "the diffs and the remaining entries are")],
 )
 def test_a_cut_drops_diffs_first_and_whole_entries_then(limit, entries, missing):
-    text = render_markdown(result(*[finding()] * 50), limit=limit)
+    text = render_markdown(result(*(finding(id=str(n)) for n in range(50))), limit=limit)
     assert len(text.encode()) <= limit
     assert text.count("###") == text.count("**Effect on training:**") == entries
     assert "```" not in text

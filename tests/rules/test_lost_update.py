@@ -49,6 +49,32 @@ REWRITES = {
               opt_g.step()
         """,
     ),
+    "no backward, and the clear is not the loop's first line": (
+        "error",
+        "unsafe",
+        "opt_g.step",
+        """
+          for x in batches:
+              loss = F.mse_loss(G(x), z)
+              opt_g.zero_grad()
+        +     loss.backward()
+              opt_g.step()
+        """,
+    ),
+    "no backward, in a helper": (
+        "error",
+        "unsafe",
+        "opt_g.step",
+        """
+          def update(x):
+              opt_g.zero_grad()
+              loss = F.mse_loss(G(x), z)
+        +     loss.backward()
+              opt_g.step()
+          for x in batches:
+              update(x)
+        """,
+    ),
     "no backward, under a scaler": (
         "error",
         "unsafe",

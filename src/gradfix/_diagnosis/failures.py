@@ -186,9 +186,8 @@ class Diagnosis:
             return False
         tainted = downstream(self.backward, self.outdated)
         sums = {term for term in self.trace.loss_terms(self.backward) if self.trace.parts_of(term)}
-        frame = st.common_frame([self.backward.term.by, *(w.term.by for w in self.failure.steps)])
         return all(
-            node.term in sums and node.term.frame in (frame, self.backward.term.frame)
+            node.term in sums and st.in_frame(self.backward.term.by, node.term.frame)
             for node in tainted
             if node.term.time > min(steps)
         )

@@ -114,7 +114,7 @@ def pattern_for(names: frozenset[str]) -> re.Pattern[str]:
 def interest_in(statement: ast.stmt, names: frozenset[str]) -> Interest:
     has_trainer, calls_forward = "compute_loss" in names, False
     trains = has_trainer and getattr(statement, "name", "") == "compute_loss"
-    trains |= {"zero_grad", "step"} <= syntax.called_names(statement) and _loops(statement)
+    trains |= "zero_grad" in syntax.called_names(statement) and _may_lack_backward(statement)
     for node in syntax.walk(statement):
         if isinstance(node, ast.Call):
             name = syntax.last_name(node.func)
@@ -128,10 +128,12 @@ def interest_in(statement: ast.stmt, names: frozenset[str]) -> Interest:
     return Interest(trains, calls_forward)
 
 
-def _loops(statement: ast.stmt) -> bool:
-    """An update with no backward pass in sight is of interest only in a loop that makes a loss."""
-    loops = (node for node in syntax.walk(statement) if isinstance(node, ast.For | ast.While))
-    return any({"zero_grad", "step"} <= syntax.called_names(loop) for loop in loops)
+def _may_lack_backward(statement: ast.stmt) -> bool:
+    """A function that only clears and steps is a helper, whose caller goes backward."""
+    if not isinstance(statement, syntax.FUNCTIONS):
+        return True
+    computes = any(isinstance(own, ast.Assign) for own in syntax.statements_in(statement.body))
+    return computes and "step" in syntax.called_names(statement)
 
 
 def _starts_trainer(call: ast.Call) -> bool:

@@ -18,7 +18,8 @@ class Patterns:
 
     def __init__(self, lines: Iterable[str] = ()) -> None:
         self._patterns: list[tuple[str, str, GitIgnoreSpec]] = []  # the strongest first
-        for written in lines:
+        self._lines = tuple(lines)
+        for written in self._lines:
             line = written if written.endswith("\\ ") else written.rstrip(" ")
             glob = line.removeprefix("!").removesuffix("/")
             glob = glob.removeprefix("**/") if glob.count("/") == 1 else glob
@@ -26,6 +27,12 @@ class Patterns:
                 with suppress(ValueError, re.error):  # for git, a malformed one matches nothing
                     spec = GitIgnoreSpec.from_lines([f"/{glob.removeprefix('/')}"])
                     self._patterns.insert(0, (line, glob, spec))
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Patterns) and self._lines == other._lines
+
+    def __hash__(self) -> int:
+        return hash(self._lines)
 
     def __bool__(self) -> bool:
         return bool(self._patterns)
