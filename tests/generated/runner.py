@@ -86,4 +86,6 @@ def warm_up() -> None:
 def _is_same(a: torch.Tensor | None, b: torch.Tensor | None) -> bool:
     if a is None or b is None:
         return a is b
+    if torch.nn.parameter.is_lazy(a) or torch.nn.parameter.is_lazy(b):  # its layer never ran
+        return type(a) is type(b)
     return torch.allclose(a, b, rtol=1e-5, atol=1e-7, equal_nan=True)
