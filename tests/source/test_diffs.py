@@ -6,7 +6,7 @@ import pytest
 
 from gradfix._results import FileChange, GradfixError
 from gradfix._source import diffs
-from gradfix._source.diffs import patch_root, unified_diff
+from gradfix._source.diffs import hunks, patch_root, unified_diff
 
 
 def change(directory, name, before=b"a\n", after=b"b\n"):
@@ -79,3 +79,13 @@ def test_a_wrong_patch_is_never_handed_out(tmp_path, monkeypatch):
     monkeypatch.setattr(diffs, "hunks", lambda old, new: "@@ -1,1 +1,1 @@\n-a\n+c\n")
     with pytest.raises(GradfixError, match="does not read back"):
         unified_diff([change(tmp_path, "x.py")])
+
+
+@pytest.mark.parametrize("changed", [0, 1, 250, 498, 499])
+def test_a_change_among_many_like_lines_keeps_its_place_and_context(changed):
+    old = ["x = net.forward(x)\n"] * 500
+    new = [*old[:changed], "x = net(x)\n", *old[changed + 1 :]]
+    header, *body = hunks(old, new).splitlines()
+    above, below = min(changed, 3), min(499 - changed, 3)
+    assert header.startswith(f"@@ -{changed - above + 1},")
+    assert "".join(line[0] for line in body) == " " * above + "-+" + " " * below

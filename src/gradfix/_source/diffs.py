@@ -13,7 +13,7 @@ from gradfix._results import FileChange, GradfixError
 from gradfix._source.patches import PatchError, git_lines, parse, patched
 from gradfix._source.roots import repository_root
 
-_MARGIN = 200  # lines; more than the context, since difflib may slide a change among like lines
+_CONTEXT = 3
 _NO_NEWLINE = "\n\\ No newline at end of file\n"
 _NEEDS_QUOTING = re.compile(r'[\x00-\x1f\x7f"\\]')
 
@@ -55,14 +55,26 @@ def patch_root(changes: Sequence[FileChange]) -> Path | None:
     return repository if any(path.is_relative_to(prefix) for path in paths) else None
 
 
+class _Context(str):
+    """Equal only to itself, or difflib could slide a change past it among like lines."""
+
+    __hash__ = object.__hash__
+
+    def __eq__(self, other: object) -> bool:
+        return self is other
+
+
 def hunks(old: Sequence[str], new: Sequence[str]) -> str:
     """The body of a diff between two lists of lines that keep their ends."""
-    # difflib is slow on long files, so it sees little more than the changes and what lies between.
+    # difflib is slow on long files, so it sees only the changes, what lies between, and context.
     shorter = min(len(old), len(new))
     head = next((at for at in range(shorter) if old[at] != new[at]), shorter)
     tail = next((at for at in range(shorter - head) if old[~at] != new[~at]), shorter - head)
-    start, end = max(head - _MARGIN, 0), max(tail - _MARGIN, 0)
-    lines = difflib.unified_diff(old[start : len(old) - end], new[start : len(new) - end])
+    start = max(head - _CONTEXT, 0)
+    above = [_Context(line) for line in old[start:head]]
+    below = [_Context(line) for line in old[len(old) - tail :][:_CONTEXT]]
+    before, after = ([*above, *side[head : len(side) - tail], *below] for side in (old, new))
+    lines = difflib.unified_diff(before, after, n=_CONTEXT)
     return "".join(
         _shifted(line, start)
         if line[0] == "@"
