@@ -75,18 +75,13 @@ def hunks(old: Sequence[str], new: Sequence[str]) -> str:
     below = [_Context(line) for line in old[len(old) - tail :][:_CONTEXT]]
     before, after = ([*above, *side[head : len(side) - tail], *below] for side in (old, new))
     lines = difflib.unified_diff(before, after, n=_CONTEXT)
-    return "".join(
-        _shifted(line, start)
-        if line[0] == "@"
-        else line
-        if line[-1] == "\n"
-        else line + _NO_NEWLINE
-        for line in islice(lines, 2, None)
-    )
+    return "".join(_for_git(line, start) for line in islice(lines, 2, None))
 
 
-def _shifted(header: str, by: int) -> str:
-    return re.sub(r"(?<=[-+])\d+", lambda number: str(int(number[0]) + by), header)
+def _for_git(line: str, lines_above: int) -> str:
+    if line.startswith("@"):
+        return re.sub(r"(?<=[-+])\d+", lambda number: str(int(number[0]) + lines_above), line)
+    return line if line.endswith("\n") else line + _NO_NEWLINE
 
 
 def _quoted(name: str) -> str:
